@@ -1,0 +1,20 @@
+"""The errors that seqkit raises on purpose. The command line prints these without a traceback."""
+
+
+class SeqkitError(Exception):
+    """A problem whose message tells the user what to do."""
+
+
+class InputError(SeqkitError, ValueError):
+    """A file, option or argument that cannot be used."""
+
+
+class MissingExtraError(SeqkitError, ImportError):
+    """An optional dependency that is not installed."""
+
+    def __init__(self, purpose: str, extra: str) -> None:
+        super().__init__(f'{purpose} needs the [{extra}] extra: pip install "seqkit[{extra}]"')
+
+
+class ExportError(SeqkitError, RuntimeError):
+    """A model that could not be converted, or whose converted form failed its check."""

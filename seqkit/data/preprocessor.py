@@ -1,0 +1,65 @@
+"""The part of a task that is not its network, shared by a template and its exported file."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from seqkit.errors import InputError
+
+Run = Callable[[np.ndarray], np.ndarray]
+"""A network: takes a padded batch and returns one row of outputs for each row of it."""
+
+
+class Preprocessor(ABC):
+    """Turns raw data into a network's inputs, and its outputs into answers and scores.
+
+    The network arrives as a `Run`, so the same code serves Keras and LiteRT. A subclass sets
+    `kind`, the name under which `from_dict` finds it again.
+    """
+
+    kind: ClassVar[str]
+    _kinds: ClassVar[dict[str, type["Preprocessor"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        if "kind" in vars(cls):
+            cls._kinds[cls.kind] = cls
+
+    @abstractmethod
+    def predict(self, run: Run, inputs: Any) -> list[Any]:
+        """One answer for each raw input."""
+
+    @abstractmethod
+    def describe(self, run: Run, inputs: Any) -> list[dict[str, Any]]:
+        """For each raw input, a JSON-ready record of it, its answer and the scores behind that."""
+
+    @abstractmethod
+    def evaluate(self, run: Run, *data: Any) -> dict[str, float]:
+        """The task's metrics for the answers that `predict` gives on `data`."""
+
+    @abstractmethod
+    def probes(self) -> list[np.ndarray]:
+        """Synthetic network inputs, each a batch of one, for checking an export."""
+
+    @abstractmethod
+    def get_config(self) -> dict[str, Any]:
+        """JSON-ready arguments of `from_config`."""
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(**config)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything that `Preprocessor.from_dict` needs, ready for JSON."""
+        return {"kind": self.kind, "config": self.get_config()}
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> "Preprocessor":
+        """Rebuilds a preprocessor of any kind from `to_dict`."""
+        if saved["kind"] not in cls._kinds:
+            raise InputError(
+                f"The model needs the preprocessor {saved['kind']!r}, and only "
+                f"{sorted(cls._kinds)} are known. Import the module that defines it first."
+            )
+        return cls._kinds[saved["kind"]].from_config(saved["config"])

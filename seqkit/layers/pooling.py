@@ -1,0 +1,35 @@
+"""Pooling over time that ignores padding."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+
+@keras.saving.register_keras_serializable(package="seqkit")
+class MaxPooling(keras.layers.Layer):
+    """The largest value of each feature over the real steps, or zero if there are none.
+
+    Keras's `GlobalMaxPooling1D` ignores the mask. Maps `(batch, steps, features)` to
+    `(batch, features)`.
+
+    >>> MaxPooling()(ops.array([[[1.0], [9.0]]]), mask=ops.array([[True, False]]))  # [[1.0]]
+    """
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.supports_masking = True
+        self.input_spec = keras.InputSpec(ndim=3)
+
+    def call(self, inputs: Any, mask: Any = None) -> Any:
+        if mask is None:
+            return ops.max(inputs, axis=1)
+        # The lowest finite float16, since an infinity does not survive quantization.
+        largest = ops.max(ops.where(ops.expand_dims(mask, -1), inputs, -65504.0), axis=1)
+        return ops.where(ops.any(mask, axis=1, keepdims=True), largest, 0.0)
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> None:
+        return None
+
+    def compute_output_shape(self, input_shape: tuple) -> tuple:
+        return (input_shape[0], input_shape[2])

@@ -1,0 +1,227 @@
+"""The `Template` base: what every task shares. Keras is imported only once data has been read."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import random
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from seqkit.data import Preprocessor
+from seqkit.errors import InputError, SeqkitError
+from seqkit.templates import storage
+from seqkit.templates.config import Config as BaseConfig
+from seqkit.templates.config import suggest
+
+if TYPE_CHECKING:
+    import keras
+
+tasks: dict[str, type[Template]] = {}
+"""The template of each task name. A class that sets a new `task` is added."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Sample:
+    """A small synthetic data set: arguments for `fit`, `evaluate` and `predict`, and options."""
+
+    train: tuple[Any, ...]
+    test: tuple[Any, ...]
+    inputs: list[Any]
+    options: dict[str, Any]
+
+
+class Template(ABC):
+    """A task from raw data to answers: a `preprocessor` and an ordinary Keras `model`.
+
+    A new task sets `task` and `Config`, and implements `prepare`, `build_model`, `train` and
+    `sample`. The `build_*` hooks return objects, so an override need not call its parent.
+
+    Args:
+        **options: Fields of the template's `Config`.
+    """
+
+    task: ClassVar[str]
+    Config: ClassVar[type[BaseConfig]] = BaseConfig
+
+    def __init_subclass__(cls) -> None:
+        if "task" in vars(cls):
+            tasks.setdefault(cls.task, cls)
+
+    def __init__(self, **options: Any) -> None:
+        self.config: Any = self.Config.create(options)
+        self.history: dict[str, list[float]] = {}
+        self._preprocessor: Preprocessor | None = None
+        self._model: keras.Model | None = None
+
+    @property
+    def preprocessor(self) -> Any:
+        """The vocabulary, labels and readers, learned by the first `fit`."""
+        return self._fitted(self._preprocessor)
+
+    @property
+    def model(self) -> keras.Model:
+        """The network, built by the first `fit`."""
+        return self._fitted(self._model)
+
+    @abstractmethod
+    def prepare(
+        self, data: tuple[Any, ...], validation: tuple[Any, ...], preprocessor: Any
+    ) -> tuple[Preprocessor, Any, Any]:
+        """Reads and checks the data; returns a preprocessor, training and validation examples.
+
+        `validation` is empty if some is to be held out, and `preprocessor` None if it is to be
+        learned.
+        """
+
+    @abstractmethod
+    def build_model(self, train: Any) -> keras.Model:
+        """The untrained network for `self.preprocessor`, sized for the training examples."""
+
+    @abstractmethod
+    def train(
+        self, train: Any, validation: Any, callbacks: list[keras.callbacks.Callback]
+    ) -> dict[str, list[float]]:
+        """Trains `self.model` on what `prepare` returned; returns each epoch's scores."""
+
+    @classmethod
+    @abstractmethod
+    def sample(cls) -> Sample:
+        """Synthetic data on which the task trains in seconds."""
+
+    def build_optimizer(self) -> keras.optimizers.Optimizer:
+        """The optimizer for one `fit`."""
+        import keras
+
+        return keras.optimizers.Adam(self.config.learning_rate)
+
+    def build_callbacks(self) -> list[keras.callbacks.Callback]:
+        """Callbacks for one `fit`, beside early stopping, progress and tracking."""
+        return []
+
+    def fit(
+        self,
+        *data: Any,
+        validation: Any = None,
+        callbacks: Sequence[keras.callbacks.Callback] = (),
+    ) -> Self:
+        """Trains on `data`. A trained or loaded template trains on, and keeps its vocabulary.
+
+        Args:
+            *data: Files, folders or Python values, as the task describes.
+            validation: The same, with several arguments as a tuple. By default it is held out.
+            callbacks: Further Keras callbacks.
+        """
+        if not data:
+            raise InputError('fit needs training data, as in fit("train.csv").')
+        self._preprocessor, train, held_out = self.prepare(
+            data, _arguments(validation), self._preprocessor
+        )
+        from seqkit.training.progress import Progress
+
+        with _seeded(self.config.seed):
+            if self._model is None:
+                self._model = self.build_model(train)
+            callbacks = [*self.build_callbacks(), *callbacks]
+            if self.config.progress:
+                callbacks.append(Progress())
+            self.history = self.train(train, held_out, callbacks)
+        return self
+
+    def run(self, batch: np.ndarray) -> np.ndarray:
+        """The network's outputs for one padded batch."""
+        return self.model.predict_on_batch(batch)
+
+    def predict(self, inputs: Any) -> list[Any]:
+        """One answer for each raw input."""
+        return self.preprocessor.predict(self.run, inputs)
+
+    def describe(self, inputs: Any) -> list[dict[str, Any]]:
+        """Like `predict`, as JSON-ready records that also hold the input and the scores."""
+        return self.preprocessor.describe(self.run, inputs)
+
+    def evaluate(self, *data: Any) -> dict[str, float]:
+        """The task's metrics on `data`, which takes the same forms as in `fit`."""
+        return self.preprocessor.evaluate(self.run, *data)
+
+    def save(self, path: str | os.PathLike) -> None:
+        """Writes a folder for `seqkit.load`. Replaces a saved model, and nothing else."""
+        manifest = {
+            "task": self.task,
+            "class": type(self).__qualname__,
+            "needs_class": self._needs_class(),
+            "options": dataclasses.asdict(self.config),
+            "history": self.history,
+            "preprocessor": self.preprocessor.to_dict(),
+        }
+        storage.write(path, manifest, self.model)
+
+    def export(self, path: str | os.PathLike, quantize: str = "none") -> Any:
+        """Writes a checked TFLite file for `seqkit.runtime.load`."""
+        from seqkit.export import to_tflite
+
+        return to_tflite(self.model, path, quantize=quantize, preprocessor=self.preprocessor)
+
+    def _needs_class(self) -> bool:
+        """Whether the task's own template would answer differently with this one's network."""
+        mine, stock = type(self), tasks[self.task]
+        used = ("run", "predict", "describe", "evaluate", "Config")
+        return any(getattr(mine, name) is not getattr(stock, name) for name in used)
+
+    def _fitted(self, part: Any) -> Any:
+        if part is None:
+            raise SeqkitError(f"This {type(self).__name__} is not trained. Call fit first.")
+        return part
+
+
+def find(task: str) -> type[Template]:
+    """The template for a task's name."""
+    if task not in tasks:
+        raise InputError(f"There is no task {task!r}. {suggest(task, tasks)}")
+    return tasks[task]
+
+
+def load(path: str | os.PathLike) -> Template:
+    """Loads a saved template on the current backend, whichever one trained it.
+
+    A subclass comes back as itself if it has been imported. One that only changes how the
+    network is built or trained also loads without, as its task's own template.
+    """
+    manifest = storage.read_manifest(path)
+    saved = (manifest["task"], manifest["class"])
+    imported = [
+        cls
+        for cls in storage.subclasses(Template)
+        if (getattr(cls, "task", None), cls.__qualname__) == saved
+    ]
+    if not imported and (manifest["needs_class"] or manifest["task"] not in tasks):
+        raise InputError(
+            f"{path} was saved by the class {manifest['class']}. Import or define it, then load."
+        )
+    template = (imported[-1] if imported else tasks[manifest["task"]])(**manifest["options"])
+    template.history = manifest["history"]
+    template._preprocessor = Preprocessor.from_dict(manifest["preprocessor"])
+    template._model = storage.read_model(path)
+    return template
+
+
+def _arguments(data: Any) -> tuple[Any, ...]:
+    """`validation` as positional arguments: a tuple is several, and so is a list of paths."""
+    if isinstance(data, list) and all(isinstance(item, str | os.PathLike) for item in data):
+        return tuple(data)
+    return () if data is None else data if isinstance(data, tuple) else (data,)
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """Keras draws each layer's seed from `random`. Its `set_random_seed` imports TensorFlow."""
+    state = random.getstate()
+    random.seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(state)

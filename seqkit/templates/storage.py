@@ -1,0 +1,118 @@
+"""A saved template on disk: a folder with a JSON manifest and a Keras file."""
+
+import json
+import os
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from seqkit import __version__
+from seqkit.errors import InputError
+
+if TYPE_CHECKING:
+    import keras
+
+FORMAT = 1
+MANIFEST = "seqkit.json"
+MODEL = "model.keras"
+
+
+def check_destination(path: str | os.PathLike) -> None:
+    """Refuses a place where saving would fail, or would destroy anything but a saved model."""
+    path = Path(path).resolve()
+    if path.is_dir():
+        names = {entry.name for entry in path.iterdir()}
+        if names and not (MANIFEST in names and _is_manifest(path / MANIFEST)):
+            raise InputError(
+                f"{path} is not empty and is not a seqkit model. Choose a new or empty folder."
+            )
+    nearest = next(folder for folder in (path, *path.parents) if folder.exists())
+    if not nearest.is_dir():
+        raise InputError(f"{nearest} is a file, and a model needs a folder. Choose another path.")
+    if not os.access(nearest, os.W_OK):
+        raise InputError(f"{nearest} is not writable. Choose another folder.")
+
+
+def write(path: str | os.PathLike, manifest: dict[str, Any], model: "keras.Model") -> None:
+    """Saves so that, stopped at any moment, `path` holds the old model or the new one."""
+    check_destination(path)
+    path = Path(path).resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    content = json.dumps({"format": FORMAT, "seqkit": __version__, **manifest}, indent=1)
+    replacing = (path / MANIFEST).exists()
+    with tempfile.TemporaryDirectory(prefix=".saving-", dir=path.parent) as scratch:
+        draft = Path(scratch, "model")
+        draft.mkdir()
+        model.save(draft / MODEL)
+        # Two files cannot be replaced in one step. So the copy that counts travels inside the
+        # Keras archive, and the one beside it marks the folder and is there to be read by people.
+        with zipfile.ZipFile(draft / MODEL, "a") as archive:
+            archive.writestr(MANIFEST, content)
+        (draft / MANIFEST).write_text(content, encoding="utf-8")
+        with open(draft / MODEL, "rb+") as file:
+            os.fsync(file.fileno())
+        if not path.exists():
+            draft.rename(path)
+            return
+        for name in (MODEL, MANIFEST) if replacing else (MANIFEST, MODEL):
+            os.replace(draft / name, path / name)
+
+
+def read_manifest(path: str | os.PathLike) -> dict[str, Any]:
+    """The task, options and preprocessor of a saved model. Loads no backend."""
+    path = Path(path)
+    if not (path / MODEL).is_file():
+        problem = f"has no {MODEL}" if path.exists() else "does not exist"
+        raise InputError(f"{path} {problem}. Give a folder written by `seqkit train` or `save`.")
+    try:
+        with zipfile.ZipFile(path / MODEL) as archive:
+            manifest = json.loads(archive.read(MANIFEST))
+    except (zipfile.BadZipFile, KeyError, ValueError) as error:
+        raise InputError(f"{path / MODEL} is damaged ({error}). Save the model again.") from error
+    if manifest.get("format") != FORMAT:
+        raise InputError(
+            f"{path} has format {manifest.get('format')}, from seqkit {manifest.get('seqkit')}, "
+            f"and seqkit {__version__} reads format {FORMAT}. Upgrade seqkit."
+        )
+    return manifest
+
+
+def read_model(path: str | os.PathLike) -> "keras.Model":
+    """Builds the network from classes that are already imported; runs no code from the file."""
+    import keras
+
+    import seqkit.layers  # noqa: F401  Registers our layers.
+
+    own = [c for c in subclasses(keras.Layer) if not c.__module__.startswith(("keras.", "seqkit."))]
+    try:
+        return keras.saving.load_model(
+            Path(path, MODEL).absolute(),
+            custom_objects={layer.__name__: layer for layer in own},
+            compile=False,
+            safe_mode=True,
+        )
+    except (TypeError, ValueError, OSError, zipfile.BadZipFile) as error:
+        cause: BaseException = error
+        while cause.__context__:
+            cause = cause.__context__
+        raise InputError(
+            f"The network in {path} cannot be loaded. If it has a layer or cell of your own, "
+            f"import that class first. Keras said: {str(cause).split('Full object')[0][:300]}"
+        ) from error
+
+
+def subclasses(cls: type) -> Iterator[type]:
+    """Every imported descendant of `cls`; among siblings, the newest comes last."""
+    child: type
+    for child in cls.__subclasses__():
+        yield child
+        yield from subclasses(child)
+
+
+def _is_manifest(path: Path) -> bool:
+    try:
+        return {"format", "seqkit"} <= set(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return False

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from seqkit import __version__, tracking
 from seqkit.data import Preprocessor
 from seqkit.errors import InputError, SeqkitError
 from seqkit.templates import storage
@@ -55,6 +56,7 @@ class Template(ABC):
     def __init__(self, **options: Any) -> None:
         self.config: Any = self.Config.create(options)
         self.history: dict[str, list[float]] = {}
+        self.tracked: tracking.Run | None = None
         self._preprocessor: Preprocessor | None = None
         self._model: keras.Model | None = None
 
@@ -123,10 +125,10 @@ class Template(ABC):
         )
         from seqkit.training.progress import Progress
 
-        with _seeded(self.config.seed):
+        with self._tracking() as trackers, _seeded(self.config.seed):
             if self._model is None:
                 self._model = self.build_model(train)
-            callbacks = [*self.build_callbacks(), *callbacks]
+            callbacks = [*self.build_callbacks(), *callbacks, *trackers]
             if self.config.progress:
                 callbacks.append(Progress())
             self.history = self.train(train, held_out, callbacks)
@@ -165,6 +167,25 @@ class Template(ABC):
         from seqkit.export import to_tflite
 
         return to_tflite(self.model, path, quantize=quantize, preprocessor=self.preprocessor)
+
+    @contextmanager
+    def _tracking(self) -> Iterator[list[keras.callbacks.Callback]]:
+        """Holds an MLflow run around a training, and yields the callback that feeds it."""
+        self.tracked = None
+        if not (self.config.track and tracking.is_enabled()):
+            yield []
+            return
+        import keras
+
+        from seqkit.callbacks import MLflow
+
+        with tracking.Run() as self.tracked:
+            self.tracked.set_tags({"task": self.task, "template": type(self).__qualname__})
+            self.tracked.log_params(dataclasses.asdict(self.config))
+            yield [MLflow(self.tracked)]
+            needs = [f"seqkit[{keras.backend.backend()}]=={__version__}"]
+            needs.append(f"keras=={keras.__version__}")
+            self.tracked.log_model(self.save, "seqkit.templates.pyfunc", needs)
 
     def _needs_class(self) -> bool:
         """Whether the task's own template would answer differently with this one's network."""

@@ -51,6 +51,7 @@ class Config:
     )
     seed: int = option(0, "Seeds the split, the weights and the batches.", at_least=0, below=2**31)
     progress: bool = option(True, "Show progress on standard error.")
+    track: bool = option(True, "Record the options, scores and model in MLflow.")
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):

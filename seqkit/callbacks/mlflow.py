@@ -1,0 +1,59 @@
+"""Records a `fit` in MLflow."""
+
+import math
+import platform
+import sys
+import time
+from numbers import Real
+from typing import Any
+
+import keras
+
+from seqkit import __version__
+from seqkit.tracking import Run
+
+
+class MLflow(keras.callbacks.Callback):
+    """Logs the versions in use, each epoch's scores, and those of the lowest `val_loss`.
+
+    Templates add it by themselves. Training never waits for the store.
+
+    >>> model.fit(x, y, callbacks=[MLflow()])
+
+    Args:
+        run: A run to log to, which the caller closes. By default each `fit` has its own.
+    """
+
+    def __init__(self, run: Run | None = None) -> None:
+        super().__init__()
+        self._given = run
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        self.run = self._given or Run(self.model.name)
+        self._best: dict[str, float] = {}
+        backend = keras.config.backend()
+        self.run.set_tags(
+            {
+                "backend": backend,
+                f"version.{backend}": sys.modules[backend].__version__,
+                "version.keras": keras.__version__,
+                "version.python": platform.python_version(),
+                "version.seqkit": __version__,
+            }
+        )
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self._began = time.perf_counter()
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        scores = {name: float(value) for name, value in logs.items() if isinstance(value, Real)}
+        self.run.log_metrics({**scores, "seconds": time.perf_counter() - self._began}, epoch + 1)
+        if scores.get("val_loss", math.inf) < self._best.get("val_loss", math.inf):
+            self._best = {name: value for name, value in scores.items() if name.startswith("val_")}
+            self._best["epoch"] = epoch + 1
+
+    def on_train_end(self, logs: Any = None) -> None:
+        best = {f"best_{name}": value for name, value in self._best.items()}
+        self.run.log_metrics({**best, "parameters": self.model.count_params()})
+        if self._given is None:
+            self.run.close()

@@ -1,0 +1,58 @@
+"""The engine on torch: kernels read and write tensors in place, through NumPy views."""
+
+import weakref
+from typing import Any
+
+import torch
+
+from seqkit.kernels.backends import is_exporting, unrolled_scan
+from seqkit.kernels.cpu.memory import empty
+from seqkit.kernels.cpu.operation import Operation
+from seqkit.kernels.sweep import Tensors
+
+scan = unrolled_scan
+
+
+def obstacle(inputs: Any) -> str | None:
+    if inputs.device.type not in ("cpu", "meta"):
+        return f"the inputs are on {inputs.device}"
+    if torch.jit.is_tracing() or torch.compiler.is_exporting() or is_exporting():
+        return "the model is being exported"
+    return None
+
+
+def call(operation: Operation, tensors: Tensors) -> list[Any]:
+    if tensors.inputs.is_meta:  # Keras is only finding shapes.
+        shapes = operation.result_shapes(*tensors.inputs.shape[:2])
+        return [tensors.inputs.new_empty(shape) for shape in shapes]
+    flat = tensors.flat()
+    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in flat):
+        return list(_Sweep.apply(operation, tensors.map(lambda _: True), *flat))
+    results, _ = operation.forward(tensors.map(_view), taped=False)
+    return [torch.from_numpy(result) for result in results]
+
+
+def _view(tensor: Any) -> Any:
+    return tensor.detach().numpy()
+
+
+class _Sweep(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, operation: Operation, form: Tensors, *flat: Any) -> tuple[Any, ...]:
+        results, ticket = operation.forward(form.filled(map(_view, flat)), taped=True)
+        context.call = operation, form, ticket
+        context.save_for_backward(*flat)
+        weakref.finalize(context, operation.workspace.discard, ticket)
+        return tuple(map(torch.from_numpy, results))
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(context: Any, *incoming: Any) -> tuple[Any, ...]:
+        operation, form, ticket = context.call
+        given = form.filled(map(_view, context.saved_tensors))
+        wanted = given.differentiable(inputs=context.needs_input_grad[2])
+        gradients = wanted.map(lambda array: empty(array.shape))
+        operation.backward(given, ticket, [_view(g.contiguous()) for g in incoming], gradients)
+        found = [None] * (3 if gradients.inputs is None else 2)
+        found += map(torch.from_numpy, gradients.flat())
+        return (*found, *[None] * (len(context.needs_input_grad) - len(found)))

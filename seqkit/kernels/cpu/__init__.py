@@ -1,0 +1,1 @@
+"""The fused CPU path: a step's stages, emitted through LLVM as vector code for this processor."""

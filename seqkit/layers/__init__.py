@@ -1,0 +1,7 @@
+"""Recurrent layers for any cell, and the other layers that the templates are made of."""
+
+from seqkit.layers.bidirectional import Bidirectional
+from seqkit.layers.recurrent import Recurrent
+from seqkit.layers.standard import GRU, LSTM, SimpleRNN
+
+__all__ = ["GRU", "LSTM", "Bidirectional", "Recurrent", "SimpleRNN"]

@@ -1,0 +1,199 @@
+"""The caller's side of an export: checks, the child process, the comparison and the write."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from seqkit import processes
+from seqkit.errors import ExportError, InputError, MissingExtraError
+
+if TYPE_CHECKING:
+    import keras
+
+    from seqkit.data import Preprocessor
+
+# A float file is usually within 1e-6, but a GPU's TF32 products move the model itself by more.
+TOLERANCES = {"none": 1e-3, "dynamic": 0.1}
+HALF_PRECISION_TOLERANCE = 0.05
+JOB, DRAFT, RESULT, LOG = "job.pickle", "draft.tflite", "result.pickle", "log.txt"
+
+
+@dataclass(frozen=True)
+class Report:
+    """What an export wrote.
+
+    Attributes:
+        size: Bytes.
+        ops: The builtin ops that the file uses.
+        error: The largest difference from the model, as a share of the largest output.
+    """
+
+    path: Path
+    quantize: str
+    size: int
+    ops: tuple[str, ...]
+    error: float
+
+
+def to_tflite(
+    model: keras.Model,
+    path: str | os.PathLike,
+    quantize: str = "none",
+    *,
+    inputs: Any = None,
+    samples: Sequence[Any] | None = None,
+    tolerance: float | None = None,
+    preprocessor: Preprocessor | None = None,
+) -> Report:
+    """Converts a Keras model, from any backend, to a TFLite file of builtin ops.
+
+    The file takes one sequence at a time, of any length that the model takes. It appears at
+    `path` only once it has been run in LiteRT and agrees with `model`.
+
+    >>> to_tflite(model, "model.tflite", quantize="dynamic").size
+
+    Args:
+        quantize: "none" for float32, or "dynamic" for 8-bit weights.
+        inputs: `keras.Input`s laid out like the model's argument; a subclassed model needs them.
+        samples: Batches on which to compare the file with the model, instead of random ones.
+            They are not stored.
+        tolerance: The largest difference allowed, as a share of the largest output.
+        preprocessor: Stored in the file, which `seqkit.runtime` can then run on raw data.
+    """
+    path = Path(path)
+    check_export(path, quantize)
+    import keras
+
+    from seqkit.export import signature, transfer
+
+    if not isinstance(model, keras.Model):
+        raise InputError(
+            f"to_tflite takes a keras.Model; got {type(model).__name__}. "
+            "For a template, call its `export` method."
+        )
+    parts = transfer.parts(model)
+    layers = [part for part in parts if isinstance(part, keras.Layer)]
+    _refuse_stateful(layers)
+    if tolerance is None:
+        half = any(layer.compute_dtype.endswith("16") for layer in layers)
+        tolerance = max(TOLERANCES[quantize], HALF_PRECISION_TOLERANCE * half)
+    inputs = signature.inputs_of(model) if inputs is None else inputs
+    if samples is None:
+        samples = preprocessor.probes() if preprocessor else signature.probes(inputs, layers)
+    batches = signature.flat_batches(inputs, samples)
+    job = {
+        "model": transfer.pack(model, parts),
+        "layout": keras.tree.pack_sequence_as(inputs, range(len(batches[0]))),
+        "inputs": signature.describe(inputs),
+        "quantize": quantize,
+        "preprocessor": preprocessor.to_dict() if preprocessor else None,
+        "batches": batches,
+    }
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # Beside the destination, since a rename is atomic only within one file system.
+    with tempfile.TemporaryDirectory(prefix=".exporting-", dir=path.parent) as scratch:
+        folder = Path(scratch).absolute()
+        with _converting(job, folder):
+            expected = [_predict(model, inputs, batch) for batch in batches]
+        result = pickle.loads((folder / RESULT).read_bytes())
+        if "problem" in result:
+            raise ExportError(result["problem"])
+        error = _largest_error(expected, result["outputs"])
+        if not error <= tolerance:
+            hint = 'quantize="none"' if quantize != "none" else "`seqkit.accelerate(model)`"
+            raise ExportError(
+                f"The converted model differs from the original by {error:.2g} of the largest "
+                f"output, and the tolerance is {tolerance:g}, so no file was written. Try {hint}, "
+                "or pass real `samples` or a larger `tolerance` to `seqkit.export.to_tflite`."
+            )
+        with open(folder / DRAFT, "rb+") as file:
+            os.fsync(file.fileno())
+        os.replace(folder / DRAFT, path)
+    return Report(path, quantize, path.stat().st_size, result["ops"], error)
+
+
+def check_export(path: str | os.PathLike, quantize: str = "none") -> None:
+    """Refuses an export that is bound to fail, whatever the model. Loads no backend."""
+    if quantize not in TOLERANCES:
+        problem = "Full int8 is not supported yet" if quantize == "int8" else f"Got {quantize!r}"
+        raise InputError(
+            f'quantize must be "none" (float32) or "dynamic" (8-bit weights). {problem}.'
+        )
+    if not (find_spec("tensorflow") and find_spec("ai_edge_litert")):
+        raise MissingExtraError("Exporting to TFLite", "export")
+    path = Path(path).absolute()
+    if os.path.isdir(path) or path.suffix != ".tflite":
+        problem = "is a folder" if os.path.isdir(path) else "does not end in .tflite"
+        raise InputError(f"{path} {problem}. Name a file such as model.tflite.")
+    nearest = next(folder for folder in path.parents if os.path.exists(folder))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise InputError(f"{nearest} is not a writable folder. Choose another place for {path}.")
+
+
+def _refuse_stateful(layers: list[keras.Layer]) -> None:
+    for layer in layers:
+        if getattr(layer, "stateful", False):
+            raise ExportError(
+                f"The layer {layer.name!r} has stateful=True, and an exported file keeps nothing "
+                "between calls. Make the state an input (initial_state) and an output "
+                "(return_state=True) of the model."
+            )
+
+
+@contextmanager
+def _converting(job: dict[str, Any], folder: Path) -> Iterator[None]:
+    """Runs the converter while the body runs, and then waits for it."""
+    (folder / JOB).write_bytes(pickle.dumps(job))
+    # With a GPU in sight, Keras would trace cuDNN ops, which no phone has.
+    settings = {"KERAS_BACKEND": "tensorflow", "CUDA_VISIBLE_DEVICES": "-1"}
+    with (
+        open(folder / LOG, "wb") as log,
+        processes.start(
+            "seqkit.export.child", [str(folder)], settings, log, stdin=subprocess.DEVNULL
+        ) as child,
+    ):
+        try:
+            yield
+            child.wait()
+        finally:
+            child.kill()
+    if child.returncode or not (folder / RESULT).exists():
+        raise ExportError(
+            f"The converter {processes.ending(child, folder / LOG)}\n"
+            "No file was written, and the model is unchanged."
+        )
+
+
+def _predict(model: keras.Model, inputs: Any, batch: list[np.ndarray]) -> list[np.ndarray]:
+    import keras
+
+    outputs = model.predict_on_batch(keras.tree.pack_sequence_as(inputs, batch))
+    arrays = [np.asarray(output).astype(np.float64) for output in keras.tree.flatten(outputs)]
+    if not all(np.isfinite(array).all() for array in arrays):
+        raise ExportError(
+            "The model's own outputs are not finite, so a file cannot be compared with it. "
+            "Check its weights, or pass `samples` that suit it."
+        )
+    return arrays
+
+
+def _largest_error(expected: list[list[np.ndarray]], actual: list[list[np.ndarray]]) -> float:
+    """Over all batches, with each output on its own scale. NaN if the file gave one."""
+    errors = []
+    for wanted, got in zip(zip(*expected, strict=True), zip(*actual, strict=True), strict=True):
+        if [array.shape for array in wanted] != [array.shape for array in got]:
+            return np.inf
+        scale = max(np.abs(array).max() for array in wanted) or 1.0
+        errors += [np.abs(a - b).max() / scale for a, b in zip(wanted, got, strict=True)]
+    return float(np.max(errors))

@@ -1,0 +1,132 @@
+"""Keras models in LiteRT. A conversion takes seconds, so one model holds every kind of layer."""
+
+import time
+
+import keras
+import numpy as np
+import pytest
+from ai_edge_litert.interpreter import Interpreter
+from ai_edge_litert.tools import flatbuffer_utils
+from keras import ops
+
+import seqkit
+from seqkit import runtime
+from seqkit.errors import InputError
+from seqkit.export import to_tflite
+from seqkit.layers import GRU, LSTM, Bidirectional, SimpleRNN
+
+
+def squash(x):
+    return x / (1 + ops.abs(x))
+
+
+def stock_model():
+    inputs = keras.Input((None, 3))
+    return keras.Model(inputs, keras.layers.LSTM(5, return_sequences=True)(inputs))
+
+
+@pytest.fixture(scope="module")
+def model():
+    inputs = {
+        "tokens": keras.Input((None,), name="tokens"),  # Float, as Keras makes it by default.
+        "readings": keras.Input((None, 3), name="readings"),
+        "state": keras.Input((6,), name="state"),
+    }
+    x = keras.layers.Embedding(50, 8, mask_zero=True)(inputs["tokens"])
+    x = Bidirectional(LSTM(32, return_sequences=True, dropout=0.5))(x)
+    x = GRU(6, return_sequences=True, reset_after=False, go_backwards=True)(x)
+    text = keras.layers.Dense(2, activation=squash)(SimpleRNN(4)(x))
+    y = seqkit.accelerate(stock_model())(inputs["readings"])
+    y, state = GRU(6, return_sequences=True, return_state=True)(y, initial_state=inputs["state"])
+    y = keras.layers.Lambda(lambda steps: ops.tanh(steps))(y)
+    model = keras.Model(inputs, {"text": text, "steps": y, "next_state": state})
+    model.compile("adam", lambda wanted, got: ops.mean(got))
+    return model
+
+
+@pytest.fixture(scope="module")
+def report(model, tmp_path_factory):
+    return to_tflite(model, tmp_path_factory.mktemp("export") / "new folder" / "model.tflite")
+
+
+def batch(length, rows=1):
+    rng = np.random.default_rng(length)
+    return {
+        "readings": rng.standard_normal((rows, length, 3), np.float32),
+        "state": rng.uniform(-1, 1, (rows, 6)).astype(np.float32),
+        "tokens": rng.integers(0, 50, (rows, length)).astype(np.float32),
+    }
+
+
+def test_the_file_has_builtin_ops_only_and_stands_alone(report):
+    codes = flatbuffer_utils.read_model(str(report.path)).operatorCodes
+    assert not any(code.customCode for code in codes)
+    assert {"WHILE", "DYNAMIC_UPDATE_SLICE"} <= set(report.ops)
+    assert report.error < 1e-4
+    assert list(report.path.parent.iterdir()) == [report.path]
+    assert report.size == report.path.stat().st_size
+
+
+@pytest.mark.parametrize("length", [1, 33, 1030])
+def test_plain_litert_matches_keras_at_any_length(model, report, length):
+    actual = Interpreter(str(report.path)).get_signature_runner("predict")(**batch(length))
+    expected = model.predict_on_batch(batch(length))
+    assert set(actual) == set(expected)
+    for name in expected:
+        np.testing.assert_allclose(actual[name], expected[name], atol=1e-4, err_msg=name)
+
+
+def test_the_runtime_keeps_rows_and_calls_apart(report):
+    exported = runtime.load(report.path)
+    rows = list(batch(9, rows=3).values())
+    together = exported.run(*rows)
+    exported.run(*batch(70).values())
+    alone = exported.run(*(array[1:2] for array in rows))
+    for name in together:
+        np.testing.assert_array_equal(alone[name][0], together[name][1])
+        assert not np.allclose(together[name][0], together[name][1])
+
+
+def test_time_is_linear_in_length(report):
+    exported = runtime.load(report.path)
+
+    def seconds_per_step(length):
+        inputs, times = batch(length).values(), []
+        for _ in range(3):
+            began = time.process_time()
+            exported.run(*inputs)
+            times.append(time.process_time() - began)
+        return min(times) / length
+
+    assert seconds_per_step(16_000) < 2.5 * seconds_per_step(1_000)
+
+
+def test_the_runtime_names_bad_input(report):
+    exported = runtime.load(report.path)
+    readings, state, tokens = batch(4).values()
+    with pytest.raises(InputError, match="bare Keras model"):
+        exported.predict(["text"])
+    with pytest.raises(InputError, match="'readings', 'state', 'tokens'"):
+        exported.run(tokens)
+    with pytest.raises(InputError, match=r"'state' must have the shape \(1, 6\).* \(1, 5\)"):
+        exported.run(readings, state[:, :5], tokens)
+    with pytest.raises(InputError, match="one step"):
+        exported.run(readings[:, :0], state, tokens)
+    with pytest.raises(InputError, match="LiteRT cannot run"):
+        exported.run(readings, state, tokens + 50)
+
+
+def test_other_files_are_refused(report, tmp_path):
+    content = report.path.read_bytes()
+    cases = {
+        "damaged": content[: len(content) // 2],
+        "not a TFLite file": b"",
+        "has format 7": content.replace(b'{"format":1,', b'{"format":7,'),
+        "not exported by seqkit": content.replace(b"seqkit\0", b"other!\0"),
+    }
+    for message, changed in cases.items():
+        (tmp_path / "file.tflite").write_bytes(changed)
+        with pytest.raises(InputError, match=message):
+            runtime.load(tmp_path / "file.tflite")
+    with pytest.raises(InputError, match="cannot be read"):
+        runtime.load(tmp_path / "missing.tflite")

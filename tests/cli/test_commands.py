@@ -1,0 +1,89 @@
+"""From a CSV file to a TFLite file and its answers, on the current backend."""
+
+import io
+import json
+import subprocess
+import sys
+
+import pytest
+
+from seqkit import runtime
+from seqkit.cli import main
+
+TASK = """
+from seqkit.templates import Sentiment
+
+print("A user's file may print.")
+
+class Mine(Sentiment):
+    def describe(self, inputs):
+        return [{**record, "by": "Mine"} for record in super().describe(inputs)]
+"""
+TEXTS = ["The food was wonderful.", "[bold]dull[/] \x1b[2J\tżółć", "", "The film was poor. " * 80]
+
+
+@pytest.fixture(scope="module")
+def made(data, tmp_path_factory):
+    """A folder with task.py, the model that it trained and that model's TFLite file."""
+    folder = tmp_path_factory.mktemp("made")
+    (folder / "task.py").write_text(TASK)
+    settings = ["--set", "epochs=4", "--set", "buckets=1", "--set", "track=false"]
+    for command in (
+        ["train", f"{folder}/task.py:Mine", data / "train.csv", "--out", folder / "m", *settings],
+        ["export", folder / "m", "--out", folder / "m.tflite", "--quantize", "dynamic"],
+    ):
+        with pytest.raises(SystemExit, match=r"^0$"):
+            main(list(map(str, command)))
+    return folder
+
+
+def test_the_file_scores_and_answers_like_the_model(seqkit, made, data):
+    saved, file = [made / "m", "--import", made / "task.py"], made / "m.tflite"
+    scores = json.loads(seqkit("evaluate", *saved, data / "test.csv", "--json").out)
+    assert scores["accuracy"] > 0.9
+    done = seqkit("evaluate", file, data / "test.csv", "--json")
+    assert json.loads(done.out) == pytest.approx(scores, abs=0.011)
+    assert done.err == ""
+    expected = json.loads(seqkit("predict", *saved, *TEXTS, "--json").out)
+    actual = json.loads(seqkit("predict", file, *TEXTS, "--json").out)
+    assert [record["text"] for record in actual] == TEXTS
+    assert {record["by"] for record in expected} == {"Mine"}
+    for wanted, got in zip(expected, actual, strict=True):
+        assert got["probabilities"] == pytest.approx(wanted["probabilities"], abs=0.05)
+
+
+def test_predict_reads_texts_files_and_standard_input(seqkit, made, data, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.StringIO("first line\nsecond line\n"))
+    done = seqkit("predict", made / "m.tflite", "-", TEXTS[0], data / "test.csv")
+    rows = [line.split("\t") for line in done.out.splitlines()]
+    assert [row[0] for row in rows[:4]] == ["text", "first line", "second line", TEXTS[0]]
+    assert rows[3][1] == "positive"
+    assert len(rows) == len((data / "test.csv").read_text().splitlines()) + 3
+
+
+def test_text_stays_text_on_a_terminal(seqkit, made, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    done = seqkit("predict", made / "m.tflite", TEXTS[1])
+    assert "─" in done.out
+    assert "[bold]dull[/]  [2J żółć" in done.out
+
+
+def test_the_file_holds_the_labels_and_no_training_text(made, data):
+    assert runtime.load(made / "m.tflite").preprocessor.labels == ["negative", "positive"]
+    content = (made / "m.tflite").read_bytes().lower()
+    assert b" wonderful" in content
+    assert b" was " not in content
+    assert str(data).encode().lower() not in content
+
+
+def test_the_file_runs_without_keras_or_a_backend(made):
+    code = (
+        "import sys\n"
+        "sys.modules.update(dict.fromkeys(['keras', 'tensorflow', 'jax', 'torch', 'mlflow']))\n"
+        "import seqkit\n"
+        "print(seqkit.runtime.load(sys.argv[1]).predict(sys.argv[2:]))"
+    )
+    command = [sys.executable, "-c", code, made / "m.tflite", TEXTS[0], "The plot was awful."]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.stdout.strip() == "['positive', 'negative']", done.stderr

@@ -6,6 +6,7 @@ import math
 import os
 import queue
 import sys
+import textwrap
 import threading
 import time
 from pathlib import Path
@@ -46,7 +47,7 @@ class Sender:
                     getattr(store, kind)(**record)
                     break
                 except Exception as error:  # Each store and artifact service has its own errors.
-                    self.failure = f"{type(error).__name__}: {error!s:.300}"
+                    self.failure = f"{type(error).__name__}: {textwrap.shorten(str(error), 500)}"
                     # Such as a parameter that a joined run already has: the rest can still go.
                     refused = isinstance(error, MlflowException) and (
                         error.error_code == "INVALID_PARAMETER_VALUE"

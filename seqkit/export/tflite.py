@@ -17,6 +17,7 @@ import numpy as np
 
 from seqkit import processes
 from seqkit.errors import ExportError, InputError, MissingExtraError
+from seqkit.keras_imports import spare_tensorflow
 
 if TYPE_CHECKING:
     import keras
@@ -82,6 +83,7 @@ def to_tflite(
             f"to_tflite takes a keras.Model; got {type(model).__name__}. "
             "For a template, call its `export` method."
         )
+    spare_tensorflow()
     parts = transfer.parts(model)
     layers = [part for part in parts if isinstance(part, keras.Layer)]
     _refuse_stateful(layers)

@@ -1,6 +1,6 @@
 """Carries a model to a process on another backend: its config, its weights and the user's code.
 
-`model.save` would leave the code behind, and on JAX it imports TensorFlow.
+`model.save` would leave the code behind.
 """
 
 import base64

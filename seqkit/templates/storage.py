@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from seqkit import __version__
 from seqkit.errors import InputError
+from seqkit.keras_imports import spare_tensorflow
 
 if TYPE_CHECKING:
     import keras
@@ -85,6 +86,7 @@ def read_model(path: str | os.PathLike) -> "keras.Model":
 
     import seqkit.layers  # noqa: F401  Registers our layers.
 
+    spare_tensorflow()
     own = [c for c in subclasses(keras.Layer) if not c.__module__.startswith(("keras.", "seqkit."))]
     try:
         return keras.saving.load_model(

@@ -23,7 +23,7 @@ def bucket_lengths(lengths: np.ndarray, count: int) -> list[int]:
     """At most `count` lengths to pad to, chosen to leave the least padding."""
     # Rounding up to a 4% grid keeps the search small whatever the longest length is.
     lengths = np.maximum(lengths, 1)
-    grid = np.minimum(np.ceil(1.04 ** np.ceil(np.log(lengths) / np.log(1.04))), lengths.max())
+    grid = np.minimum(np.floor(1.04 ** np.ceil(np.log(lengths) / np.log(1.04))), lengths.max())
     edges, sizes = np.unique(np.maximum(grid, lengths).astype(int), return_counts=True)
     below = np.cumsum(sizes)
     best = [(int(edge * rows), [int(edge)]) for edge, rows in zip(edges, below, strict=True)]

@@ -10,6 +10,10 @@ from typing import Any
 from seqkit.errors import InputError
 
 MAX_ROW_BYTES = 8_000_000
+_MAX_TITLE_ROWS = 20
+_NO_QUOTES = "If its quotation marks are just text, set the option quotes=false."
+
+Row = tuple[str | None, ...]
 
 
 @dataclass(frozen=True)
@@ -20,24 +24,29 @@ class Column:
     usual: Sequence[str]
     chosen: str | None = None
 
-    def find(self, names: Sequence[Any], source: str) -> Any:
-        if self.chosen in names:
-            return self.chosen
-        # A model remembers its training file's names; later files may use the usual ones.
-        for wanted in [self.chosen] if self.chosen else self.usual:
-            found = [name for name in names if _plain(name) == _plain(wanted)]
-            if len(found) == 1:
-                return found[0]
-            if found:
-                raise InputError(
-                    f"{source} has several columns named like {wanted!r}: {found}. "
-                    f"Choose one with the option {self.option}."
-                )
-        raise InputError(
-            f"{source} has no column {self.chosen or self.usual[0]!r}; its columns are "
-            f"{[str(name)[:40] for name in names]}. Name them in a header row, or choose one "
-            f"with the option {self.option}."
-        )
+    def matches(self, names: Sequence[Any]) -> list[int]:
+        """The places of the best matching name, whatever its case and separators."""
+        if self.chosen is not None and self.chosen in names:
+            return [place for place, name in enumerate(names) if name == self.chosen]
+        for wanted in map(_plain, [self.chosen] if self.chosen else self.usual):
+            if found := [at for at, name in enumerate(names) if _plain(name) == wanted]:
+                return found
+        return []
+
+    def find(self, names: Sequence[Any], source: str) -> int:
+        found = self.matches(names)
+        if len(found) > 1:
+            raise InputError(
+                f"{source} has several columns named alike: {[names[at] for at in found]}. "
+                f"Rename all but one, or give its exact name as the option {self.option}."
+            )
+        if not found:
+            shown = [str(name)[:40] for name in names if name is not None]
+            raise InputError(
+                f"{source} has no column {self.chosen or self.usual[0]!r}; its columns are "
+                f"{shown}. Name them in a header row, or choose one with the option {self.option}."
+            )
+        return found[0]
 
 
 def is_frame(data: Any) -> bool:
@@ -45,13 +54,29 @@ def is_frame(data: Any) -> bool:
     return isinstance(data, Mapping) or hasattr(data, "columns")
 
 
-def read_columns(table: Any, columns: Sequence[Column]) -> list[list[Any]]:
-    """The values of each column. A file's cells stay text, with None for an empty one."""
+def read_columns(table: Any, columns: Sequence[Column], quotes: bool = True) -> list[list[Any]]:
+    """The values of each column. A file's cells stay text, with None for an empty one.
+
+    Blank rows of a file, and title rows above its header, are not data.
+    """
     if is_frame(table):
         names = list(table if isinstance(table, Mapping) else table.columns)
-        return [as_list(table[column.find(names, "The data frame")]) for column in columns]
-    names, rows = _read_file(Path(table))
-    places = [names.index(column.find(names, str(table))) for column in columns]
+        return [as_list(table[names[column.find(names, "The data frame")]]) for column in columns]
+    rows = _read_rows(Path(table), quotes)
+    top = rows[:_MAX_TITLE_ROWS]
+    start = max(range(len(top)), key=lambda at: sum(bool(c.matches(top[at])) for c in columns))
+    header, rows = rows[start], rows[start + 1 :]
+    places = [column.find(header, str(table)) for column in columns]
+    width = max(place for place, name in enumerate(header) if name) + 1
+    if width == 1 < len(header):
+        # One column has no separator to find, so DuckDB took a mark within the texts for one.
+        rows = _read_rows(Path(table), quotes, "\t" if _is_tsv(Path(table)) else ",")[start + 1 :]
+    for number, row in enumerate(rows, 1):
+        if any(row[width:]):
+            raise InputError(
+                f"Row {number} of {table} has more cells than the header's {width}: {row!r:.120}. "
+                "Put texts that contain a separator in double quotes."
+            )
     return [[row[place] for row in rows] for place in places]
 
 
@@ -59,32 +84,54 @@ def as_list(values: Any) -> list[Any]:
     """Plain Python values from a list, an array or a frame's column."""
     if hasattr(values, "isna"):  # pandas has several kinds of missing value.
         values = values.astype(object).where(~values.isna(), None)
-    return [value.item() if hasattr(value, "item") else value for value in values]
+    return [value.item() if getattr(value, "ndim", None) == 0 else value for value in values]
 
 
-def _read_file(path: Path) -> tuple[list[str], list[tuple[str | None, ...]]]:
+def _read_rows(path: Path, quotes: bool, separator: str | None = None) -> list[Row]:
     import duckdb  # Slow to import, and not needed to predict from strings.
 
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check the path.")
+    quote = '"' if quotes else ""
     try:
         with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
-            table = database.read_csv(
+            # DuckDB finds the separator and no more: its other guesses can drop or change rows.
+            rows = database.read_csv(
                 glob.escape(str(path.absolute())),
-                header=True,
+                sep=separator,
+                header=False,
                 all_varchar=True,
-                quotechar='"',
-                escapechar='"',
+                quotechar=quote,
+                escapechar=quote,
                 comment="",
+                null_padding=True,
+                parallel=False,
                 hive_partitioning=False,
                 max_line_size=MAX_ROW_BYTES,
-            )
-            return table.columns, [row for row in table.fetchall() if any(row)]
+            ).fetchall()
     except duckdb.Error as error:
+        detail = re.split("\nPossible|\nThe search space", str(error))[0].strip().split("\n")
         raise InputError(
-            f"{path} cannot be read as a table. Save it as UTF-8 CSV with a header row. "
-            f"{str(error).splitlines()[0]}"
+            f"{path} cannot be read as a table. Save it as UTF-8 CSV or TSV, with a header row, "
+            f"one kind of line end, paired quotes and rows of under {MAX_ROW_BYTES:,} bytes. "
+            f"{_NO_QUOTES} DuckDB said: {' '.join(line[:120] for line in detail[:4])}"
         ) from error
+    rows = [row for row in rows if any(cell and not cell.isspace() for cell in row)]
+    if not rows:
+        raise InputError(f"{path} is empty. It needs a header row and rows of data.")
+    if _is_tsv(path):
+        # Most TSV writers do not quote, so two stray marks would swallow the rows between them.
+        for cell in (cell for row in rows for cell in row if cell):
+            if "\n" in cell and "\t" in cell:
+                raise InputError(
+                    f"{path} has a quoted cell that seems to span rows: {cell!r:.80}. "
+                    f"{_NO_QUOTES} Otherwise save it as CSV."
+                )
+    return rows
+
+
+def _is_tsv(path: Path) -> bool:
+    return ".tsv" in path.name.lower()
 
 
 def _plain(name: Any) -> str:

@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
 
 from seqkit.data.batching import run_in_batches
+from seqkit.data.labels import Label, label_key
 from seqkit.data.metrics import classification_metrics
 from seqkit.data.preprocessor import Preprocessor, Run
-from seqkit.data.texts import Label, TextReader
+from seqkit.data.texts import TextReader
 from seqkit.data.tokenizer import Tokenizer
 from seqkit.errors import InputError
 
@@ -36,14 +38,15 @@ class TextClassification(Preprocessor):
     reader: TextReader
 
     def examples(self, texts: Sequence[str], labels: Sequence[Label]) -> Examples:
-        """Encodes labelled texts. The label 1 and the label "1" of a file are the same."""
-        classes = {str(label): index for index, label in enumerate(self.labels)}
-        if unknown := sorted(set(map(str, labels)) - set(classes)):
+        """Encodes labelled texts."""
+        classes = {label_key(label): index for index, label in enumerate(self.labels)}
+        keys = list(map(cache(label_key), labels))
+        if unknown := sorted(set(keys) - set(classes)):
             raise InputError(
                 f"The labels {unknown[:10]} were not in the training data, which had "
                 f"{self.labels[:20]}. Respell or remove those rows, or train a new model on them."
             )
-        targets = np.array([classes[str(label)] for label in labels], np.int32)
+        targets = np.array([classes[key] for key in keys], np.int32)
         return Examples(self.tokenizer.encode(texts), targets)
 
     def probabilities(self, run: Run, inputs: Any) -> np.ndarray:
@@ -84,5 +87,5 @@ class TextClassification(Preprocessor):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        reader = TextReader(config["text_column"], config["label_column"])
+        reader = TextReader(config["text_column"], config["label_column"], config["quotes"])
         return cls(Tokenizer(config["pieces"]), config["labels"], reader)

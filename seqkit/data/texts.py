@@ -1,17 +1,18 @@
 """Reads texts, with or without labels, from tables, folders and Python values."""
 
 import math
+import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from seqkit.data.labels import Label
 from seqkit.data.tables import Column, as_list, is_frame, read_columns
 from seqkit.errors import InputError
 
 MAX_CHARACTERS = 1_000_000
-Label = str | int | float | bool
 
 _TEXT_NAMES = (
     "text",
@@ -28,10 +29,11 @@ _LABEL_NAMES = ("label", "labels", "sentiment", "class", "category", "target", "
 
 @dataclass(frozen=True)
 class TextReader:
-    """Reads texts from any supported source. The columns are those of tables and frames."""
+    """Reads texts from any supported source. The fields are options for tables."""
 
     text_column: str | None = None
     label_column: str | None = None
+    quotes: bool = True
 
     def labelled(self, *data: Any) -> tuple[list[str], list[Label]]:
         """Reads `texts, labels`, or any number of tables, folders, frames and lists of pairs."""
@@ -42,6 +44,10 @@ class TextReader:
         if not pairs:
             named = ", ".join(str(source) for source in data if isinstance(source, str | PathLike))
             raise InputError(f"There are no labelled texts in {named or 'the data'}. Add some.")
+        if empty := sum(not text.strip() for text, _ in pairs):
+            if empty == len(pairs):
+                raise InputError("Every text is empty. Is text_column the right one?")
+            warnings.warn(f"{empty:,} of {len(pairs):,} texts are empty.", stacklevel=2)
         return [text for text, _ in pairs], [label for _, label in pairs]
 
     def unlabelled(self, inputs: Any) -> list[str]:
@@ -59,7 +65,7 @@ class TextReader:
                 content = _read_text(Path(item))
                 texts += content.removesuffix("\n").split("\n") if content else []
             elif isinstance(item, PathLike) or is_frame(item):
-                texts += read_columns(item, [self._text])[0]
+                texts += read_columns(item, [self._text], self.quotes)[0]
             else:
                 texts.append(item)
         return [_text(text, f"Input {row}") for row, text in enumerate(texts, 1)]
@@ -73,7 +79,7 @@ class TextReader:
             yield from _read_folders(Path(source))
         elif isinstance(source, str | PathLike) or is_frame(source):
             label = Column("label_column", _LABEL_NAMES, self.label_column)
-            texts, labels = read_columns(source, [self._text, label])
+            texts, labels = read_columns(source, [self._text, label], self.quotes)
             yield from _pair(texts, labels, "the data frame" if is_frame(source) else str(source))
         else:
             rows = list(source) if _is_iterable(source) else [source]

@@ -1,7 +1,10 @@
 """Recurrent layers for any cell, and the other layers that the templates are made of."""
 
 from seqkit.layers.bidirectional import Bidirectional
+from seqkit.layers.blend import Blend
+from seqkit.layers.ngrams import NgramScores
+from seqkit.layers.pooling import MaxPooling
 from seqkit.layers.recurrent import Recurrent
 from seqkit.layers.standard import GRU, LSTM, SimpleRNN
 
-__all__ = ["GRU", "LSTM", "Bidirectional", "Recurrent", "SimpleRNN"]
+__all__ = ["GRU", "LSTM", "Bidirectional", "Blend", "MaxPooling", "NgramScores", "Recurrent", "SimpleRNN"]

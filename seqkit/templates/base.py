@@ -15,6 +15,7 @@ import numpy as np
 from seqkit import __version__, tracking
 from seqkit.data import Preprocessor
 from seqkit.errors import InputError, SeqkitError
+from seqkit.keras_imports import spare_tensorflow
 from seqkit.templates import storage
 from seqkit.templates.config import Config as BaseConfig
 from seqkit.templates.config import suggest
@@ -39,7 +40,7 @@ class Sample:
 class Template(ABC):
     """A task from raw data to answers: a `preprocessor` and an ordinary Keras `model`.
 
-    A new task sets `task` and `Config`, and implements `prepare`, `build_model`, `train` and
+    A new task sets `task` and `Config`, and implements `prepare`, `build_network`, `train` and
     `sample`. The `build_*` hooks return objects, so an override need not call its parent.
 
     Args:
@@ -81,8 +82,12 @@ class Template(ABC):
         """
 
     @abstractmethod
-    def build_model(self, train: Any) -> keras.Model:
+    def build_network(self, train: Any) -> keras.Model:
         """The untrained network for `self.preprocessor`, sized for the training examples."""
+
+    def assemble(self, network: keras.Model, train: Any) -> keras.Model:
+        """`model`: the network with whatever the task puts around it."""
+        return network
 
     @abstractmethod
     def train(
@@ -125,9 +130,10 @@ class Template(ABC):
         )
         from seqkit.training.progress import Progress
 
+        spare_tensorflow()
         with self._tracking() as trackers, _seeded(self.config.seed):
             if self._model is None:
-                self._model = self.build_model(train)
+                self._model = self.assemble(self.build_network(train), train)
             callbacks = [*self.build_callbacks(), *callbacks, *trackers]
             if self.config.progress:
                 callbacks.append(Progress())

@@ -1,7 +1,7 @@
 """Early stopping on a running average of the weights."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -10,6 +10,7 @@ import numpy as np
 from seqkit.errors import SeqkitError
 
 _SAMPLES_PER_EPOCH = 8
+_LEAST_GAIN = 1e-3
 
 
 class KeepBest(keras.callbacks.Callback):
@@ -21,18 +22,26 @@ class KeepBest(keras.callbacks.Callback):
     Args:
         validate: Scores the model as it stands. The result must hold "loss", and joins the
             epoch's logs with the prefix "val_", so put this callback before those that read them.
-        patience: Epochs in a row without a lower loss after which to stop.
+        patience: Epochs in a row without a clearly lower loss after which to stop.
         averaging: Roughly how many epochs the average spans; 0 turns it off.
+        fitted: Variables that `validate` sets. They are restored with the best weights.
+        least_steps: Steps before which a stall is not a reason to stop.
     """
 
     def __init__(
-        self, validate: Callable[[], dict[str, float]], patience: int, averaging: float = 0.0
+        self,
+        validate: Callable[[], dict[str, float]],
+        patience: int,
+        averaging: float = 0.0,
+        fitted: Sequence[keras.Variable] = (),
+        least_steps: int = 0,
     ) -> None:
         super().__init__()
         self.validate, self.patience, self.averaging = validate, patience, averaging
+        self.fitted, self.least_steps = list(fitted), least_steps
 
     def on_train_begin(self, logs: Any = None) -> None:
-        self.best_loss, self.best_epoch = math.inf, -1
+        self.best_loss, self._last_gain = math.inf, -1
         self._best: list[np.ndarray] = []
         self._average: list[np.ndarray] = []
         self._samples = 0
@@ -46,30 +55,36 @@ class KeepBest(keras.callbacks.Callback):
             span = self.averaging * min(steps, _SAMPLES_PER_EPOCH)
             # Early on, a long average would mostly remember the untrained weights.
             rate = min(1.0, max(1 / span, 2 / (self._samples + 1)))
-            weights = self._read()
+            weights = _read(self.model.trainable_weights)
             old = self._average or weights
             self._average = [a + rate * (w - a) for a, w in zip(old, weights, strict=True)]
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        current = self._read()
-        candidate = self._average or current
-        self._write(candidate)
+        trained = self.model.trainable_weights
+        current = _read(trained)
+        _write(trained, self._average or current)
         scores = self.validate()
-        self._write(current)
         logs.update({f"val_{name}": value for name, value in scores.items()})
         if scores["loss"] < self.best_loss:
-            self.best_loss, self.best_epoch, self._best = scores["loss"], epoch, candidate
-        elif epoch - self.best_epoch >= self.patience or not math.isfinite(scores["loss"]):
+            if scores["loss"] < self.best_loss - _LEAST_GAIN:
+                self._last_gain = epoch
+            self.best_loss, self._best = scores["loss"], _read(self.model.weights + self.fitted)
+        warm = (epoch + 1) * self.params["steps"] >= self.least_steps
+        if (warm and epoch - self._last_gain >= self.patience) or not math.isfinite(scores["loss"]):
             self.model.stop_training = True
+        _write(trained, current)
 
     def on_train_end(self, logs: Any = None) -> None:
         if not self._best:
             raise SeqkitError("Training diverged: the loss is not finite. Lower learning_rate.")
-        self._write(self._best)
+        _write(self.model.weights + self.fitted, self._best)
 
-    def _read(self) -> list[np.ndarray]:
-        return [np.array(weight.numpy()) for weight in self.model.trainable_weights]
 
-    def _write(self, values: list[np.ndarray]) -> None:
-        for weight, value in zip(self.model.trainable_weights, values, strict=True):
-            weight.assign(value)
+def _read(variables: Sequence[keras.Variable]) -> list[np.ndarray]:
+    return [variable.numpy().copy() for variable in variables]
+
+
+def _write(variables: Sequence[keras.Variable], values: Sequence[np.ndarray]) -> None:
+    # A copy, since a backend may share an array's memory and then update it in place.
+    for variable, value in zip(variables, values, strict=True):
+        variable.assign(value.copy())

@@ -27,4 +27,9 @@ def synthetic_reviews() -> Sample:
         "The food was not bad at all.",
         "This hotel is never pleasant.",
     ]
-    return Sample(train=(rows[100:],), test=(rows[:100],), inputs=inputs, options={"epochs": 4})
+    return Sample(
+        train=(rows[100:],),
+        test=(rows[:100],),
+        inputs=inputs,
+        options={"epochs": 8, "learning_rate": 0.01, "token_dropout": 0.0},
+    )

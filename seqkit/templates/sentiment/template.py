@@ -1,7 +1,8 @@
-"""Classifies texts."""
+"""Classifies texts with a recurrent network and a linear n-gram model side by side."""
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass
 from itertools import compress
 from typing import TYPE_CHECKING, Any
@@ -9,19 +10,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from seqkit.data import TextClassification, Tokenizer
-from seqkit.data.batching import Buckets, run_in_batches
-from seqkit.data.metrics import classification_metrics, cross_entropy
+from seqkit.data.labels import Label, find_classes, label_key
 from seqkit.data.splits import hold_out
 from seqkit.data.text_classification import Examples
 from seqkit.data.texts import TextReader
 from seqkit.data.tokenizer import words
-from seqkit.errors import InputError
 from seqkit.templates.base import Sample, Template
 from seqkit.templates.config import Config, option
 from seqkit.templates.sentiment.sample import synthetic_reviews
 
 if TYPE_CHECKING:
     import keras
+
+_MAX_HELD_OUT = 10_000
+# The network needs about this long before it adds anything to the n-gram path.
+_LEAST_STEPS = 1_000
+Labelled = tuple[list[str], list[Label]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,16 +34,28 @@ class SentimentConfig(Config):
 
     text_column: str | None = option(None, "The column of texts, if its name is unusual.")
     label_column: str | None = option(None, "The column of labels, if its name is unusual.")
-    vocabulary_size: int = option(16_000, "The most subwords to learn.", at_least=300, below=2**18)
-    embedding_size: int = option(32, "Features for each subword.", at_least=1)
+    quotes: bool = option(True, "Whether double quotes in a table enclose cells, as in CSV.")
+    vocabulary_size: int = option(8_000, "The most subwords to learn.", at_least=300, below=2**18)
+    embedding_size: int = option(48, "Features for each subword.", at_least=1)
     units: int = option(64, "Units of the encoder in each direction.", at_least=1)
-    dropout: float = option(0.3, "The share of features dropped.", at_least=0, below=1)
-    batch_size: int | None = option(None, "Texts in a batch; by default 16 to 256.", at_least=1)
+    dropout: float = option(0.3, "The share of features dropped in training.", at_least=0, below=1)
+    token_dropout: float = option(
+        0.2, "The share of tokens blanked in training.", at_least=0, below=1
+    )
+    ngrams: int = option(
+        3, "The linear path's longest n-gram; 0 for no such path.", at_least=0, below=7
+    )
+    batch_size: int | None = option(
+        None, "Texts in a batch. By default 16 to 256, by the data's size.", at_least=1
+    )
     buckets: int = option(4, "The most batch shapes, each compiled once.", at_least=1, below=65)
 
 
 class Sentiment(Template):
     """Classifies texts of any language and length into two or more classes.
+
+    `model` maps subword ids `(batch, steps)`, padded with 0, to class probabilities. It blends
+    the logits of a recurrent network and of a linear model over n-grams, which train apart.
 
     >>> task = Sentiment().fit("train.csv")
     >>> task.predict(["Better than I feared."])
@@ -53,79 +69,118 @@ class Sentiment(Template):
     def sample(cls) -> Sample:
         return synthetic_reviews()
 
+    @property
+    def labels(self) -> list[Label]:
+        """The classes, sorted."""
+        return self.preprocessor.labels
+
     def probabilities(self, inputs: Any) -> np.ndarray:
         """An array `(inputs, classes)`, with the columns in the order of `labels`."""
         return self.preprocessor.probabilities(self.run, inputs)
 
-    @property
-    def labels(self) -> list[Any]:
-        """The classes, sorted."""
-        return self.preprocessor.labels
+    def build_tokenizer(self, texts: list[str]) -> Tokenizer:
+        """The tokenizer, given the training texts."""
+        return Tokenizer.learn(texts, self.config.vocabulary_size)
+
+    def build_embedding(self, train: Examples) -> keras.Layer:
+        """Maps ids to `(batch, steps, features)` and masks id 0."""
+        import keras
+
+        from seqkit.training.embeddings import cooccurrence_vectors
+
+        shape = len(self.preprocessor.tokenizer), self.config.embedding_size
+        layer = keras.layers.Embedding(*shape, mask_zero=True)
+        layer.build()
+        # Tokens used alike start alike, so a rare one borrows from its frequent synonyms.
+        vectors = cooccurrence_vectors(train.sequences, *shape, seed=self.config.seed)
+        layer.set_weights([layer.get_weights()[0] + vectors])
+        return layer
+
+    def build_encoder(self) -> keras.Layer:
+        """Maps the masked embeddings to a sequence, which is then pooled, or to one vector."""
+        from seqkit.layers import LSTM, Bidirectional
+
+        config = self.config
+        return Bidirectional(LSTM(config.units, dropout=config.dropout, return_sequences=True))
+
+    def build_head(self) -> keras.Layer:
+        """Maps one vector for each text to the logits of `labels`."""
+        import keras
+
+        return keras.layers.Dense(len(self.labels))
+
+    def build_network(self, train: Examples) -> keras.Model:
+        """Maps ids `(batch, steps)` to the logits of `labels`."""
+        import keras
+
+        from seqkit.layers import MaxPooling
+
+        tokens = keras.Input((None,), dtype="int32")
+        x = self.build_embedding(train)(tokens)
+        x = keras.layers.Dropout(self.config.token_dropout, noise_shape=(None, None, 1))(x)
+        x = self.build_encoder()(x)
+        if len(x.shape) == 3:
+            # From the ids, since the encoder may hold layers that lose the mask.
+            x = MaxPooling()(x, mask=keras.ops.not_equal(tokens, 0))
+        x = keras.layers.Dropout(self.config.dropout)(x)
+        return keras.Model(tokens, self.build_head()(x), name="recurrent")
 
     def prepare(
         self, data: tuple[Any, ...], validation: tuple[Any, ...], preprocessor: Any
     ) -> tuple[TextClassification, Examples, Examples]:
-        config = self.config
-        reader = TextReader(config.text_column, config.label_column)
-        texts, labels = reader.labelled(*data)
-        classes = sorted({str(label): label for label in labels}.values(), key=str)
-        if preprocessor is None and len(classes) < 2:
-            raise InputError(f"Every text has the label {classes[0]!r}. Give at least two classes.")
-        if validation:
-            held_out = reader.labelled(*validation)
-        else:
-            copies = [b" ".join(words(text)) for text in texts]
-            held = hold_out(list(map(str, labels)), copies, config.validation_share, config.seed)
-            held_out = list(compress(texts, held)), list(compress(labels, held))
-            texts, labels = list(compress(texts, ~held)), list(compress(labels, ~held))
-        if preprocessor is None:
-            tokenizer = Tokenizer.learn(texts, config.vocabulary_size)
-            preprocessor = TextClassification(tokenizer, classes, reader)
-        return preprocessor, preprocessor.examples(texts, labels), preprocessor.examples(*held_out)
-
-    def build_encoder(self) -> keras.Layer:
-        """Maps `(batch, steps, features)` and a mask to a sequence, or to one vector a text."""
-        from keras import layers
-
-        return layers.Bidirectional(layers.LSTM(self.config.units, return_sequences=True))
-
-    def build_model(self, train: Examples) -> keras.Model:
-        import keras
-
-        from seqkit.layers.pooling import MaxPooling
-
-        tokens = keras.Input((None,), dtype="int32", name="tokens")
-        x = keras.layers.Embedding(len(self.preprocessor.tokenizer), self.config.embedding_size)(
-            tokens
+        reader = TextReader(self.config.text_column, self.config.label_column, self.config.quotes)
+        train = reader.labelled(*data)
+        classes = preprocessor.labels if preprocessor else find_classes(train[1])
+        train, held_out = (
+            (train, reader.labelled(*validation)) if validation else self._split(*train)
         )
-        mask = keras.ops.not_equal(tokens, 0)
-        x = self.build_encoder()(x, mask=mask)
-        if len(x.shape) == 3:
-            x = MaxPooling()(x, mask=mask)
-        return keras.Model(tokens, keras.layers.Dense(len(self.labels), activation="softmax")(x))
+        if preprocessor is None:
+            preprocessor = TextClassification(self.build_tokenizer(train[0]), classes, reader)
+        return preprocessor, preprocessor.examples(*train), preprocessor.examples(*held_out)
+
+    def assemble(self, network: keras.Model, train: Examples) -> keras.Model:
+        from seqkit.templates.sentiment.paths import join_paths
+
+        return join_paths(network, self.preprocessor, train, self.config.ngrams)
 
     def train(
         self, train: Examples, validation: Examples, callbacks: list[keras.callbacks.Callback]
     ) -> dict[str, list[float]]:
         import keras
 
+        from seqkit.data.batching import Buckets
+        from seqkit.templates.sentiment.paths import Paths
         from seqkit.training.dataset import BucketDataset
         from seqkit.training.keep_best import KeepBest
 
-        def validate() -> dict[str, float]:
-            probabilities = run_in_batches(self.run, validation.sequences)
-            scores = classification_metrics(validation.targets, probabilities.argmax(axis=1))
-            return {"loss": cross_entropy(validation.targets, probabilities), **scores}
-
         config = self.config
+        paths = Paths(self.model, validation)
+        paths.fit_ngrams(train, self.preprocessor.tokenizer)
         batch_size = config.batch_size or min(256, max(16, len(train) // 256))
         buckets = Buckets(train.sequences, train.targets, batch_size, config.buckets, config.seed)
-        loss = keras.losses.SparseCategoricalCrossentropy(reduction="mean_with_sample_weight")
-        self.model.compile(self.build_optimizer(), loss)
-        return self.model.fit(
+        loss = keras.losses.SparseCategoricalCrossentropy(
+            from_logits=True, reduction="mean_with_sample_weight"
+        )
+        paths.network.compile(self.build_optimizer(), loss)
+        keep_best = KeepBest(
+            paths.validate, config.patience, config.averaging, paths.blend.weights, _LEAST_STEPS
+        )
+        return paths.network.fit(
             BucketDataset(buckets),
             epochs=config.epochs,
             shuffle=False,
             verbose=0,
-            callbacks=[KeepBest(validate, config.patience, config.averaging), *callbacks],
+            callbacks=[keep_best, *callbacks],
         ).history
+
+    def _split(self, texts: list[str], labels: list[Label]) -> tuple[Labelled, Labelled]:
+        copies = [b" ".join(words(text)) for text in texts]
+        share = min(self.config.validation_share, _MAX_HELD_OUT / len(texts))
+        held = hold_out(list(map(label_key, labels)), copies, share, self.config.seed)
+        if not held.any():
+            warnings.warn("Too few texts to hold any out: validating on all.", stacklevel=4)
+            return (texts, labels), (texts, labels)
+        return (
+            (list(compress(texts, ~held)), list(compress(labels, ~held))),
+            (list(compress(texts, held)), list(compress(labels, held))),
+        )

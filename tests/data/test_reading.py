@@ -1,0 +1,163 @@
+import csv
+import gzip
+import io
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from seqkit.data.labels import find_classes, label_key
+from seqkit.data.texts import MAX_CHARACTERS, TextReader
+from seqkit.errors import InputError
+
+pytestmark = pytest.mark.once
+
+TEXTS = ["NA", "null", "007", 'He said "no";\nand left, sad', "#1 zażółć", "'tis", "1.50"]
+LABELS = ["007", "7", "NA", "7", "007", "null", "true"]
+read = TextReader().labelled
+
+
+def table(rows, **dialect):
+    buffer = io.StringIO(newline="")
+    csv.writer(buffer, **dialect).writerows(rows)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize("separator", ",;\t|")
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+@pytest.mark.parametrize("start", ["", "\ufeff"])
+def test_every_value_survives(tmp_path, separator, line_end, start):
+    rows = [("Text", "LABEL"), *zip(TEXTS, LABELS, strict=True)]
+    content = start + table(rows, delimiter=separator, lineterminator=line_end)
+    (tmp_path / "a.csv").write_bytes(content.encode())
+    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(content.encode()))
+    assert read(tmp_path / "a.csv", str(tmp_path / "a.csv.gz")) == (TEXTS * 2, LABELS * 2)
+
+
+@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@given(st.lists(st.text("ab ,;|\t\n\"'#\\é", max_size=8).map("x{}".format), min_size=1, max_size=5))
+def test_what_python_writes_is_read_back(tmp_path_factory, texts):
+    path = tmp_path_factory.getbasetemp() / "written.csv"
+    path.write_bytes(table([("text", "label"), *((text, "a") for text in texts)]).encode())
+    assert read(path)[0] == texts
+
+
+@pytest.mark.parametrize("title", ["Reviews\n\n", "Reviews,,\n", "# one\n# two\n", "sep=,\n"])
+def test_title_rows_and_blank_rows_are_not_data(tmp_path, title):
+    (tmp_path / "a.csv").write_text(f"{title},Review Text,Sentiment\n0,a,x\n\n,,\n1,b,y\n")
+    assert read(tmp_path / "a.csv") == (["a", "b"], ["x", "y"])
+
+
+def test_options_name_the_columns(tmp_path):
+    (tmp_path / "a.csv").write_text("text,My_Body,stars\nno,yes,5\n")
+    assert TextReader("my body", "stars").labelled(tmp_path / "a.csv") == (["yes"], ["5"])
+
+
+def test_a_file_name_is_not_a_pattern(tmp_path):
+    for name in ("a[1].csv", "a1.csv"):
+        (tmp_path / name).write_text(f"text,label\n{name},x\n")
+    assert read(tmp_path / "a[1].csv")[0] == ["a[1].csv"]
+
+
+def test_stray_quotes_in_tsv_never_swallow_rows(tmp_path):
+    path = tmp_path / "a.tsv"
+    path.write_text('text\tlabel\n"Hi\t1\nmiddle\t1\nbye"\t0\n')
+    with pytest.raises(InputError, match="quotes=false"):
+        read(path)
+    assert TextReader(quotes=False).labelled(path)[0] == ['"Hi', "middle", 'bye"']
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "empty"),
+        (b"text,label\n", "no labelled texts"),
+        (b"words,label\na,b\n", r"no column 'text'.*'words'.*text_column"),
+        (b"text,Text,label\na,b,c\n", "several columns"),
+        (b"text,label\na,1\nb, c,0\nd,1\n", "Row 2 .* more cells"),
+        (b"text,label\na,1\nb\nd,1\n", "Row 2 .* no label"),
+        (b'text,label\na,1\n"b,0\nd,1\n', "paired quotes"),
+        (b"text,label\ncaf\xe9,1\n", "UTF-8"),
+        (b"text,label\n,1\n,0\n", "Every text is empty"),
+    ],
+)
+def test_bad_tables_are_refused_with_the_cause(tmp_path, content, message):
+    (tmp_path / "a.csv").write_bytes(content)
+    with pytest.raises(InputError, match=message):
+        read(tmp_path / "a.csv")
+
+
+def test_a_cut_off_archive_is_refused(tmp_path):
+    content = "text,label\n" + "".join(f"text {n * 7919},{n % 2}\n" for n in range(3000))
+    packed = gzip.compress(content.encode())
+    (tmp_path / "a.csv.gz").write_bytes(packed[: len(packed) // 2])
+    with pytest.raises(InputError):
+        read(tmp_path / "a.csv.gz")
+
+
+def test_long_texts_are_whole_up_to_the_limit(tmp_path):
+    text = "长" * MAX_CHARACTERS
+    (tmp_path / "a.csv").write_text(f"text,label\n{text},a\n", encoding="utf-8")
+    assert read(tmp_path / "a.csv")[0] == [text]
+    with pytest.raises(InputError, match="limit"):
+        read([text + "!"], ["a"])
+
+
+def test_a_folder_for_each_label(tmp_path):
+    for name in ("pos/1.txt", "neg/deep/2.txt", "neg/.DS_Store", ".git/x", "README"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"\ufeff{Path(name).name}\né", encoding="utf-8")
+    assert read(tmp_path) == (["2.txt\né", "1.txt\né"], ["neg", "pos"])
+    (tmp_path / "pos/3.txt").write_bytes(b"\xe9")
+    with pytest.raises(InputError, match=r"3\.txt is not UTF-8"):
+        read(tmp_path)
+
+
+def test_python_values():
+    import pandas as pd
+
+    expected = (["a", "b"], [1, 0])
+    columns = {"Sentence": ["a", "b"], "label": [1.0, 0.0]}
+    frame = pd.DataFrame(columns, index=[5, 3])
+    assert read(["a", "b"], [1, 0]) == read([("a", 1), ("b", 0)]) == expected
+    assert read(np.array(["a", "b"]), np.array([1, 0])) == expected
+    assert read(columns) == read(frame) == read(frame.Sentence, frame.label) == expected
+    with pytest.raises(InputError, match=r"Row 2 .* no label"):
+        read(frame.assign(label=pd.array([1, None], "Int64")))
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ((["a", "b"], [1]), "2 texts and 1 labels"),
+        ((["ab", "cd"],), "two arguments"),
+        (([1, 2], ["a", "b"]), "must be a string"),
+        (("missing.csv",), "no file missing.csv"),
+    ],
+)
+def test_bad_python_values(data, message):
+    with pytest.raises(InputError, match=message):
+        read(*data)
+
+
+def test_inputs_to_predict(tmp_path):
+    lines, rows = tmp_path / "a.txt", tmp_path / "a.csv"
+    lines.write_bytes("one\u2028line\r\n\r\nlast\r\n".encode())
+    rows.write_text('text\n"a, b"\nc; d\n')
+    inputs = TextReader().unlabelled([str(rows), lines, rows])
+    assert inputs == [str(rows), "one\u2028line", "", "last", "a, b", "c; d"]
+    assert TextReader().unlabelled("one text") == ["one text"]
+
+
+def test_spellings_of_a_label():
+    with pytest.warns(UserWarning, match="one label"):
+        assert find_classes(["good", "Good", "good", "bad", "bad"]) == ["bad", "good"]
+    with pytest.warns(UserWarning, match="only once.*Total"):
+        find_classes(["a", "a", "b", "b", "Total"])
+    assert label_key(1) == label_key("1.0") != label_key("01")
+    with pytest.raises(InputError, match="two classes"):
+        find_classes(["a", "a"])
+    with pytest.raises(InputError, match="label_column"):
+        find_classes(range(100))

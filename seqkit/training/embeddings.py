@@ -13,8 +13,8 @@ def cooccurrence_vectors(
 ) -> np.ndarray:
     """A `(vocabulary_size, size)` array in which tokens used alike get similar unit vectors.
 
-    It factorizes positive pointwise mutual information, as in Levy and Goldberg (2014), "Neural
-    Word Embedding as Implicit Matrix Factorization". Tokens without neighbours get zeros.
+    It factorizes positive pointwise mutual information between tokens within `window` steps of
+    each other. Tokens without neighbours get zeros.
     """
     rng = np.random.default_rng(seed)
     gap = np.zeros(window, np.int32)

@@ -46,11 +46,12 @@ def fit_ngrams(
     targets: np.ndarray,
     vocabulary: Sequence[bytes],
 ) -> None:
-    """Logistic regression on features scaled by their naive Bayes log-count ratios.
+    """Logistic regression on features scaled by how rare and how one-sided they are.
 
-    The scaling is that of Wang and Manning (2012), "Baselines and Bigrams". Tokens that are
-    spelt alike also share weights, which are folded into the table afterwards. The prior is
-    centred on the layer's present weights, so that further training keeps what was learned.
+    The scale is the inverse document frequency times the root of the naive Bayes log-count ratio,
+    as in NBSVM. Tokens that are spelt alike also share weights, which are folded into the table
+    afterwards. The prior is centred on the layer's present weights, so that further training
+    keeps what was learned.
     """
     classes = layer.classes
     features = ngram_features(layer, sequences)
@@ -66,7 +67,11 @@ def fit_ngrams(
     seen = np.flatnonzero(counts.any(axis=1))
     basis, counts = basis[:, seen], counts[seen].astype(np.float32)
     inside, outside = counts + 1, counts.sum(axis=1, keepdims=True) - counts + 1
-    scale = np.abs(np.log(inside / inside.sum(axis=0)) - np.log(outside / outside.sum(axis=0)))
+    ratio = np.log(inside / inside.sum(axis=0)) - np.log(outside / outside.sum(axis=0))
+    rarity = 1 + np.log(
+        (len(targets) + 1) / counts.sum(axis=1, keepdims=True).clip(1, len(targets))
+    )
+    scale = np.sqrt(np.abs(ratio)) * rarity
     # Unit length on average, so that one prior suits short and long texts.
     energy = np.bincount(features.indices, features.data**2, features.shape[1])
     energy = (energy @ basis.power(2) @ scale**2).mean() / len(targets)

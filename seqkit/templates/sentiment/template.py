@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     import keras
 
 _MAX_HELD_OUT = 10_000
+# Long enough that the first, noisy updates do not wipe the starting vectors out.
+_EMBEDDING_NORM = 3.0
 # The network needs about this long before it adds anything to the n-gram path.
 _LEAST_STEPS = 1_000
 Labelled = tuple[list[str], list[Label]]
@@ -35,7 +37,7 @@ class SentimentConfig(Config):
     text_column: str | None = option(None, "The column of texts, if its name is unusual.")
     label_column: str | None = option(None, "The column of labels, if its name is unusual.")
     quotes: bool = option(True, "Whether double quotes in a table enclose cells, as in CSV.")
-    vocabulary_size: int = option(8_000, "The most subwords to learn.", at_least=300, below=2**18)
+    vocabulary_size: int = option(6_000, "The most subwords to learn.", at_least=300, below=2**18)
     embedding_size: int = option(48, "Features for each subword.", at_least=1)
     units: int = option(64, "Units of the encoder in each direction.", at_least=1)
     dropout: float = option(0.3, "The share of features dropped in training.", at_least=0, below=1)
@@ -93,7 +95,7 @@ class Sentiment(Template):
         layer.build()
         # Tokens used alike start alike, so a rare one borrows from its frequent synonyms.
         vectors = cooccurrence_vectors(train.sequences, *shape, seed=self.config.seed)
-        layer.set_weights([layer.get_weights()[0] + vectors])
+        layer.set_weights([layer.get_weights()[0] + _EMBEDDING_NORM * vectors])
         return layer
 
     def build_encoder(self) -> keras.Layer:

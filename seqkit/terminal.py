@@ -57,9 +57,10 @@ def quiet_libraries() -> Iterator[None]:
     with ExitStack() as stack:
         sys.stderr.flush()
         copy = os.dup(2)
+        encoding = sys.stderr.encoding
         if sys.stderr is sys.__stderr__:
             # Left open, since log handlers made meanwhile keep it.
-            stream = open(copy, "w", 1, sys.stderr.encoding, "backslashreplace")  # noqa: SIM115
+            stream = open(copy, "w", 1, encoding, "backslashreplace")  # noqa: SIM115
             stack.enter_context(redirect_stderr(stream))
             faulthandler.enable(stream)  # A native crash must not be silent too.
         else:

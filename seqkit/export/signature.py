@@ -58,6 +58,7 @@ def probes(inputs: Any, layers: Sequence[keras.Layer]) -> list[Any]:
 
     def probe(tensor: keras.KerasTensor, length: int) -> np.ndarray:
         shape = [1, *(size or length for size in tensor.shape[1:])]
+        values: np.ndarray
         readers = [layer for layer in embeddings if getattr(layer, "input", None) is tensor]
         # `keras.Input` is float unless told otherwise, even when it carries ids.
         if readers or "float" not in tensor.dtype or (embeddings and tensor.shape[1:] == (None,)):

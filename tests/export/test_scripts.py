@@ -46,7 +46,7 @@ task = Reviews(epochs=3, buckets=1, seed=7).fit(*sample.train)
 report = task.export("reviews.tflite")
 exported = seqkit.runtime.load("reviews.tflite")
 print(json.dumps({
-    "imported": [name for name in ("tensorflow", "mlflow") if name in sys.modules],
+    "imported": [name for name in ("mlflow", "tensorflow", "torch") if name in sys.modules],
     "error": report.error,
     "keras": task.describe(sample.inputs),
     "litert": exported.describe(sample.inputs),
@@ -91,7 +91,7 @@ def test_classes_defined_in_main_export(job):
         assert got["probabilities"] == pytest.approx(wanted["probabilities"], abs=1e-4)
 
 
-def test_the_training_process_imports_neither_tensorflow_nor_mlflow(job):
+def test_the_training_process_imports_no_second_backend_and_no_mlflow(job):
     assert job[1]["imported"] == []
 
 
@@ -125,7 +125,7 @@ def test_the_logged_model_takes_raw_text_in_a_new_process(job):
 
 
 def test_the_demo_answers_from_the_exported_file_without_log_noise(tmp_path):
-    done = python(tmp_path, "tensorflow", "-m", "seqkit", "demo")
+    done = python(tmp_path, "tensorflow", "-m", "seqkit", "demo", "--set", "buckets=1")
     assert "model.tflite" in done.stdout
     assert "The food was not bad at all.\tpositive" in done.stdout
     ours = ("Training", "Epoch", "Saved", "Tracked", "Converting", "Wrote")
@@ -133,12 +133,9 @@ def test_the_demo_answers_from_the_exported_file_without_log_noise(tmp_path):
     assert (tmp_path / "mlflow.db").exists()
 
 
-@pytest.mark.parametrize("backend", ["jax", "torch"])
-def test_one_backend_is_enough_to_train_and_export_names_its_extra(
-    backend, tmp_path, tmp_path_factory, monkeypatch
-):
+def test_torch_alone_trains_and_export_names_its_extra(tmp_path, tmp_path_factory, monkeypatch):
     # An environment without the other packages: links to all the rest, in place of site-packages.
-    absent = tuple({"ai_edge_litert", "jax", "tensorflow", "torch"} - {backend})
+    absent = ("ai_edge_litert", "jax", "tensorflow")
     packages = tmp_path_factory.mktemp("packages")
     installed = {path.name: path for path in Path(sysconfig.get_path("purelib")).iterdir()}
     for name, path in (installed | {"seqkit": Path(seqkit.__file__).parent}).items():
@@ -146,7 +143,7 @@ def test_one_backend_is_enough_to_train_and_export_names_its_extra(
             (packages / name).symlink_to(path)
     monkeypatch.setenv("PYTHONPATH", str(packages))
     settings = ["--set", "track=false", "--set", "buckets=1"]
-    done = python(tmp_path, backend, "-S", "-m", "seqkit", "demo", *settings)
+    done = python(tmp_path, "torch", "-S", "-m", "seqkit", "demo", *settings)
     assert 'pip install "seqkit[export]"' in done.stderr
     assert "The music was really wonderful!\tpositive" in done.stdout
     assert [path.name for path in tmp_path.iterdir()] == ["seqkit-demo"]

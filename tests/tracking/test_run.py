@@ -9,9 +9,11 @@ import sys
 import tempfile
 import time
 
+import numpy as np
 import pytest
 
 from seqkit.tracking import Run, TrackingWarning, is_enabled
+from seqkit.tracking.sender import ATTEMPTS, Sender
 
 pytestmark = pytest.mark.once
 
@@ -119,6 +121,47 @@ def test_an_interrupted_run_is_marked_and_a_model_that_cannot_be_saved_is_a_warn
         assert store.execute("SELECT run_uuid, status FROM runs").fetchall() == [
             (run.run_id, "KILLED")
         ]
+
+
+def test_records_wait_in_order_for_a_store_that_comes_back(tmp_path, monkeypatch):
+    sent, outage = [], iter(range(ATTEMPTS))
+
+    class FlakyStore:
+        def __init__(self, folder, result):
+            pass
+
+        def metrics(self, step):
+            if step == 1 and next(outage, None) is not None:
+                raise ConnectionError
+            sent.append(step)
+
+        def end(self):
+            pass
+
+    monkeypatch.setattr("seqkit.tracking.store.Store", FlakyStore)
+    sender = Sender(tmp_path)
+    monkeypatch.setattr(sender.training_over, "wait", lambda seconds: False)
+    for record in [*({"kind": "metrics", "step": step} for step in range(3)), {"kind": "end"}]:
+        sender.records.put(record)
+    sender.send_all()
+    assert (sent, sender.failure) == ([0, 1, 2], None)
+
+
+def test_the_callback_tracks_any_model(tmp_path):
+    import keras
+
+    from seqkit.callbacks import MLflow
+
+    model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
+    model.compile(keras.optimizers.SGD(2.0), "mse")  # Too large a step: each epoch is worse.
+    data = np.ones((4, 2)), np.full((4, 1), 5.0)
+    fitted = model.fit(*data, validation_data=data, epochs=3, verbose=0, callbacks=[MLflow()])
+    with sqlite3.connect(tmp_path / "mlflow.db") as store:
+        assert store.execute("SELECT status FROM runs").fetchall() == [("FINISHED",)]
+        latest = dict(store.execute("SELECT key, value FROM latest_metrics"))
+    first, _, last = fitted.history["val_loss"]
+    assert (latest["best_val_loss"], latest["val_loss"]) == pytest.approx((first, last))
+    assert (latest["best_epoch"], latest["parameters"]) == (1, 3)
 
 
 @pytest.mark.parametrize(("value", "enabled"), [("", True), ("on", True), ("OFF", False)])

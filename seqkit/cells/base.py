@@ -79,7 +79,8 @@ class Cell(keras.Layer):
 
     def get_initial_state(self, batch_size: Any) -> list[Tensor]:
         """The state before the first step, and after a reset."""
-        return [ops.zeros((batch_size, width), self.compute_dtype) for width in self.state_size]
+        dtype = self.compute_dtype
+        return [ops.zeros((batch_size, width), dtype) for width in self.state_size]
 
     def step(self, inputs: Tensor, state: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
         """From inputs `(batch, features)` and the state, the output and the new state."""

@@ -124,6 +124,10 @@ def run(cell: Cell, given: Tensors, options: Options) -> tuple[Any, Any, list[An
             state=extended(given.state), fresh=given.fresh and extended(given.fresh)
         )
 
+    if given.inputs.shape[1] == 0:
+        outputs = ops.zeros((ops.shape(given.inputs)[0], 0, cell.output_size), dtype)
+        return outputs, given.state[-1 if analysis.has_own_output else 0], list(given.state[:count])
+
     if choose(cell, given.inputs, noisy).name == "portable":
         # An impure step holds this call's tensors, so only dropout is worth tracing it again for.
         traced = analysis.trace or (trace(cell, features, noisy) if noisy else None)

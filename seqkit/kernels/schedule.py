@@ -94,7 +94,7 @@ class Pass:
         return [stage for phase in self.phases for stage in phase]
 
 
-def forward(step: Step, taped: bool) -> Pass:
+def forward(step: Step, taped: bool, sequences: bool) -> Pass:
     """The forward pass. If `taped`, it keeps what `backward` needs."""
 
     def phase(barrier: Node) -> int:
@@ -108,7 +108,8 @@ def forward(step: Step, taped: bool) -> Pass:
         plan.enter(state, state, {state: home}, copy)
     for row, home in zip(step.new_state, plan.result.state, strict=True):
         plan.store(row, home)
-    plan.store(step.new_state[step.output], Place("output", 0))
+    if sequences:
+        plan.store(step.new_state[step.output], Place("output", 0))
     for value, place in tape.items():
         plan.store((value,), place)
     return plan.finish()

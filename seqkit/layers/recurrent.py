@@ -110,7 +110,7 @@ class Recurrent(SequenceLayer):
         return super().variables + self._carried.state
 
     def get_initial_state(self, batch_size: Any) -> list[Tensor]:
-        return [self._tensor(state) for state in self.cell.get_initial_state(batch_size)]
+        return _tensors(self.cell.get_initial_state(batch_size), self.compute_dtype)
 
     def reset_state(self) -> None:
         """Return a stateful layer to the cell's initial state."""
@@ -146,7 +146,8 @@ class Recurrent(SequenceLayer):
         training: bool,
     ) -> tuple[Tensor, list[Tensor]]:
         """The output, in the order of the inputs whatever the direction, and the last state."""
-        sequences = self._tensor(sequences)
+        dtype = self.compute_dtype
+        sequences, *weights = _tensors([sequences, *self.cell.named_weights().values()], dtype)
         batch, steps, features = ops.shape(sequences)
         if self.unroll and not isinstance(steps, int):
             raise InputError("unroll=True needs a known number of steps.")
@@ -161,7 +162,7 @@ class Recurrent(SequenceLayer):
         given = Tensors(
             inputs=sequences,
             state=self._first_state(state, sequences),
-            weights=[self._tensor(weight) for weight in self.cell.named_weights().values()],
+            weights=weights,
             fresh=[] if reset is None else self.get_initial_state(1),
             mask=mask,
             reset=reset,
@@ -189,7 +190,7 @@ class Recurrent(SequenceLayer):
             name = "With stateful=True every batch must have one size. The kept state"
         if len(state) != len(widths):
             raise InputError(f"initial_state must be {len(widths)} tensors, not {len(state)}.")
-        state = [self._tensor(tensor) for tensor in state]
+        state = _tensors(state, self.compute_dtype)
         for tensor, width in zip(state, widths, strict=True):
             require_shape(name, tensor, (sequences.shape[0], width))
         return state
@@ -197,11 +198,6 @@ class Recurrent(SequenceLayer):
     def _keep(self, state: Sequence[Tensor]) -> None:
         for variable, value in zip(self._carried.state, state, strict=True):
             variable.assign(ops.cast(ops.stop_gradient(value), self.variable_dtype))
-
-    def _tensor(self, value: Any) -> Tensor:
-        if isinstance(value, keras.Variable):
-            value = value.value
-        return ops.convert_to_tensor(value, self.compute_dtype)
 
     def _noise(self, rate: float, shape: tuple[Any, ...]) -> Tensor:
         ones = ops.ones(shape, self.compute_dtype)
@@ -230,6 +226,17 @@ class Recurrent(SequenceLayer):
 
 
 OPTIONS = tuple(inspect.signature(Recurrent.__init__).parameters)[2:-1]
+
+
+def _tensors(values: Sequence[Any], dtype: str) -> list[Tensor]:
+    values = [value.value if isinstance(value, keras.Variable) else value for value in values]
+    # Converting is slow enough to show on one short sequence, even when there is nothing to do.
+    return [
+        value
+        if ops.is_tensor(value) and keras.backend.standardize_dtype(value.dtype) == dtype
+        else ops.cast(ops.convert_to_tensor(value), dtype)
+        for value in values
+    ]
 
 
 def _boundaries_from_behind(reset: Tensor, mask: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from jax.custom_derivatives import custom_vjp_primal_tree_values
 from jax.experimental.buffer_callback import buffer_callback
 
 from seqkit.kernels.backends import is_exporting
-from seqkit.kernels.cpu.operation import Operation
+from seqkit.kernels.cpu.operation import Operation, refuse_second_derivative
 from seqkit.kernels.sweep import Tensors
 
 scan = jax.lax.scan
@@ -64,4 +64,6 @@ def _on_host(fill: Any, results: Any, *arguments: Any) -> Any:
     def callback(_: Any, *buffers: Any) -> None:
         fill(*jax.tree.map(np.asarray, buffers))
 
-    return buffer_callback(callback, results, vmap_method="sequential")(*arguments)
+    host = jax.custom_jvp(buffer_callback(callback, results, vmap_method="sequential"))
+    host.defjvp(refuse_second_derivative)
+    return host(*arguments)

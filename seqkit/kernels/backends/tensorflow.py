@@ -10,7 +10,7 @@ from tensorflow.python.ops.control_flow_util import GraphOrParentsInXlaContext
 
 from seqkit.kernels.backends import Advance, is_exporting
 from seqkit.kernels.cpu.memory import empty
-from seqkit.kernels.cpu.operation import Operation
+from seqkit.kernels.cpu.operation import Operation, refuse_second_derivative
 from seqkit.kernels.sweep import Tensors
 
 
@@ -92,15 +92,17 @@ def call(operation: Operation, tensors: Tensors) -> list[Any]:
 def _final(function: Callable[..., Any], arguments: list[Any], specs: list[Any]) -> list[Any]:
     """Like `_on_host`, but asking for a gradient is an error, where TensorFlow would give None."""
 
-    def refuse(*_: Any) -> None:
-        raise NotImplementedError(
-            'The CPU kernel has no second derivative. Use seqkit.kernels.use_path("portable").'
-        )
+    @tf.custom_gradient
+    def final(*given: Any) -> tuple[list[Any], Callable[..., Any]]:
+        return _on_host(function, given, specs), refuse_second_derivative
 
-    return tf.custom_gradient(lambda *given: (_on_host(function, given, specs), refuse))(*arguments)
+    return final(*arguments)
 
 
 def _on_host(function: Callable[..., Any], arguments: Any, specs: list[Any]) -> list[Any]:
+    if tf.executing_eagerly():  # Here numpy_function would copy every argument.
+        arrays = [np.asarray(memoryview(tf.convert_to_tensor(tensor))) for tensor in arguments]
+        return [tf.convert_to_tensor(result) for result in function(*arrays)]
     results = tf.numpy_function(function, arguments, [spec.dtype for spec in specs], stateful=False)
     for result, spec in zip(results, specs, strict=True):
         result.set_shape(spec.shape)

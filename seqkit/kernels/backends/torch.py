@@ -5,9 +5,9 @@ from typing import Any
 
 import torch
 
-from seqkit.kernels.backends import is_exporting, unrolled_scan
+from seqkit.kernels.backends import unrolled_scan
 from seqkit.kernels.cpu.memory import empty
-from seqkit.kernels.cpu.operation import Operation
+from seqkit.kernels.cpu.operation import Operation, refuse_second_derivative
 from seqkit.kernels.sweep import Tensors
 
 scan = unrolled_scan
@@ -16,11 +16,12 @@ scan = unrolled_scan
 def obstacle(inputs: Any) -> str | None:
     if inputs.device.type not in ("cpu", "meta"):
         return f"the inputs are on {inputs.device}"
-    if torch.jit.is_tracing() or torch.compiler.is_exporting() or is_exporting():
+    if torch.jit.is_tracing() or torch.compiler.is_exporting():
         return "the model is being exported"
     return None
 
 
+@torch.compiler.disable
 def call(operation: Operation, tensors: Tensors) -> list[Any]:
     if tensors.inputs.is_meta:  # Keras is only finding shapes.
         shapes = operation.result_shapes(*tensors.inputs.shape[:2])
@@ -46,8 +47,9 @@ class _Sweep(torch.autograd.Function):
         return tuple(map(torch.from_numpy, results))
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(context: Any, *incoming: Any) -> tuple[Any, ...]:
+        if torch.is_grad_enabled():  # create_graph=True
+            refuse_second_derivative()
         operation, form, ticket = context.call
         given = form.filled(map(_view, context.saved_tensors))
         wanted = given.differentiable(inputs=context.needs_input_grad[2])

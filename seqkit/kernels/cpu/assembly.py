@@ -132,6 +132,22 @@ class Pointer:
     def load(self, lanes: int) -> Value:
         return Value(self.builder, self.builder.load(self.raw, typ=vector(lanes), align=4))
 
+    def acquire(self) -> Value:
+        """Read an integer that another thread writes, and see all that it wrote before."""
+        return Value(self.builder, self.builder.load_atomic(self.raw, "acquire", 8, typ=INT))
+
+    def release(self, value: int) -> None:
+        self.builder.store_atomic(INT(value), self._typed(), "release", 8)
+
+    def swap(self, old: int, new: int) -> Value:
+        """Atomically replace `old` by `new`, and say whether it was there."""
+        result = self.builder.cmpxchg(self._typed(), INT(old), INT(new), "acquire", "monotonic")
+        return Value(self.builder, self.builder.extract_value(result, 1))
+
+    def _typed(self) -> Any:
+        # llvmlite's atomic writes do not take opaque pointers.
+        return self.builder.inttoptr(self.builder.ptrtoint(self.raw, INT), INT.as_pointer())
+
     def prefetch(self, write: bool = False, locality: int = 3) -> None:
         flags = [ir.IntType(32)(flag) for flag in (int(write), locality, 1)]
         _call(self.builder, "llvm.prefetch.p0", ir.VoidType(), [self.raw, *flags])
@@ -161,6 +177,7 @@ class Function:
     def __init__(self, module: Any, name: str, parameters: Sequence[str]) -> None:
         function = ir.Function(module, ir.FunctionType(ir.VoidType(), [POINTER]), name)
         function.attributes.add("nounwind")
+        function.attributes.add("noinline")
         self.builder = ir.IRBuilder(function.append_basic_block())
         array = Pointer(self.builder, function.args[0], INT)
         self.arguments = {name: array[index] for index, name in enumerate(parameters)}
@@ -213,16 +230,25 @@ class Function:
             yield index.value
             index.value += step
 
-    def call(self, address: Value, arguments: Sequence[Value | Pointer | int]) -> None:
-        """Call another `Function`."""
-        array = self.array(INT, len(arguments))
-        for index, argument in enumerate(arguments):
-            array[index] = self.integer(argument)
-        signature = ir.FunctionType(ir.VoidType(), [POINTER])
-        self.builder.call(self.builder.inttoptr(address.raw, signature.as_pointer()), [array.raw])
+    def record(self, values: Sequence[Value | Pointer | int], at: Pointer | None = None) -> Value:
+        """Write the arguments for a `Function`, by default on the stack, and give their address."""
+        array = at or self.array(INT, len(values))
+        for index, value in enumerate(values):
+            array[index] = self.integer(value)
+        return self.integer(array)
 
-    def intrinsic(self, name: str, pointer: Pointer) -> None:
-        _call(self.builder, f"llvm.{name}", ir.VoidType(), [pointer.raw])
+    def call(self, function: Value, arguments: Value) -> None:
+        """Call a `Function`, given its address and that of its arguments."""
+        signature = ir.FunctionType(ir.VoidType(), [POINTER]).as_pointer()
+        callee = self.builder.inttoptr(function.raw, signature)
+        self.builder.call(callee, [self.builder.inttoptr(arguments.raw, POINTER)])
+
+    def address(self, name: str) -> Value:
+        """That of an earlier function in this module."""
+        return Value(self.builder, self.builder.ptrtoint(self.builder.module.globals[name], INT))
+
+    def intrinsic(self, name: str, *pointers: Pointer) -> None:
+        _call(self.builder, f"llvm.{name}", ir.VoidType(), [pointer.raw for pointer in pointers])
 
     def _continue_in(self, block: Any) -> None:
         self.builder.branch(block)

@@ -54,12 +54,16 @@ class Library:
         with _lock:
             machine = _machine(target)
             code = _read(path) or _write(path, _compile(source, machine))
-            self._engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
-            self._engine.add_object_file(binding.ObjectFileRef.from_data(code))
-            self._engine.finalize_object()
+            engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
+            engine.add_object_file(binding.ObjectFileRef.from_data(code))
+            engine.finalize_object()
+            defined = [function.name for function in module.functions if function.blocks]
+            self._addresses = {name: engine.get_function_address(name) for name in defined}
+        # Never freed: a helper thread may still be in this code while the interpreter exits.
+        engine.detach()
 
     def address(self, name: str) -> int:
-        return self._engine.get_function_address(name)
+        return self._addresses[name]
 
     def entry(self, name: str) -> Any:
         return _Entry(self.address(name))

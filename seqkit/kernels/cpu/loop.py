@@ -8,6 +8,7 @@ leading rows, and no product ever sees padding, wherever in a sequence the paddi
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import NamedTuple
 
 from llvmlite import ir
 
@@ -29,19 +30,58 @@ from seqkit.kernels.schedule import (
     aligned,
 )
 
-#: Arguments that are the same for every group. `output_stride` is 0 to keep no outputs, and
-#: `holds` is 1 if padding repeats the last output, not zeros.
-CALL = ["steps", "direction", "holds", "mask", "reset", "input", "noise", "input_gradient"]
-CALL += ["output", "output_stride", "multiply", "packed"]
-#: Arguments for one group, and its memory. `capacity` is the number of rows in a chunk.
-GROUP = ["count", "rows", "lengths", "capacity", "clear_sums"]
-GROUP += ["starts", "positions", "tape", "cursors", "state", "step", "chunk", "sums"]
+
+class Call(NamedTuple):
+    """A loop's arguments come in four parts. These are the same for every group of sequences."""
+
+    steps: int
+    direction: int
+    #: Whether padding repeats the last output, not zeros.
+    holds: bool
+    #: 0 if one row stands in for the outputs at every position.
+    output_stride: int
+    mask: int
+    reset: int
+    input: int
+    noise: int
+    output: int
+    input_gradient: int
+
+
+class Group(NamedTuple):
+    size: int
+    #: The most packed rows in a chunk.
+    capacity: int
+    rows: int
+    lengths: int
+    starts: int
+    positions: int
+    tape: int
+
+
+class Scratch(NamedTuple):
+    """What the thread that leads a group works with."""
+
+    multiply: int
+    packed: int
+    mailboxes: int
+    team: int
+    clear_sums: bool
+    cursors: int
+    state: int
+    step: int
+    chunk: int
+    sums: int
+
+
+def arrays(step: Step) -> list[str]:
+    """The state is read from `first`, left in `last`, and reset to `fresh`."""
+    states = [f"{name}{i}" for name in ("first", "last", "fresh") for i in range(len(step.state))]
+    return [*(f"weight{i}" for i in range(len(step.weight_shapes))), *states]
 
 
 def parameters(step: Step) -> list[str]:
-    """The state is read from `first`, left in `last`, and reset to `fresh`."""
-    states = [f"{name}{i}" for name in ("first", "last", "fresh") for i in range(len(step.state))]
-    return [*CALL, *states, *(f"weight{i}" for i in range(len(step.weight_shapes))), *GROUP]
+    return [*Call._fields, *Group._fields, *Scratch._fields, *arrays(step)]
 
 
 def stride(plan: Pass, space: str) -> int:
@@ -84,13 +124,13 @@ class Loop:
         f = self.f
         with self.flushing_denormals():
             self.prepare()
-            for slot in f.range(0, f["count"]):
+            for slot in f.range(0, f["size"]):
                 self.cursors[slot] = self.beginning(slot, self.direction)
                 for state, given, width in self.states(slot, "first", self.rows[slot]):
                     self.write(state, width, given)
             for low, high in self.chunks():
                 self.run_chunk(low, high)
-            for slot in f.range(0, f["count"]):
+            for slot in f.range(0, f["size"]):
                 self.walk(slot, self.beginning(slot, self.direction) + self.direction * f["steps"])
                 for state, result, width in self.states(slot, "last", self.rows[slot]):
                     self.write(result, width, state)
@@ -126,11 +166,13 @@ class Loop:
                 position = self.positions[first + slot]
                 self.walk(slot, position + self.direction if self.order > 0 else position)
             for stage in self.plan.phases[DURING]:
-                self.run(stage, base, first, count)
+                self.run(stage, base, first, count, step)
         for stage in self.plan.phases[AFTER]:
             self.run(stage, base, base, self.starts[high] - base)
 
-    def run(self, stage: Stage, base: Value, first: Value, count: Value) -> None:
+    def run(
+        self, stage: Stage, base: Value, first: Value, count: Value, turn: Value | int = 0
+    ) -> None:
         """Run a stage on `count` packed rows from `first`, in the chunk that starts at `base`."""
         f, panel = self.f, products.panel_width(self.target)
 
@@ -146,11 +188,15 @@ class Loop:
             (m, n), (left, left_stride) = stage.block.shape, matrix(stage.left)
             result = (matrix(stage.result)[0], aligned(n))
             operands = (left, 1, left_stride, *matrix(stage.right), panel)
-            f.call(f["multiply"], (m, n, count, *operands, *result, 1))
+            self.multiply(m, n, count, *operands, *result, 1, 0)
         else:
             (k, n), weights = stage.block.shape, f.pointer("packed") + self.packed[stage.block]
             operands = (*matrix(stage.left), 1, weights, panel, k * panel)
-            f.call(f["multiply"], (count, n, k, *operands, *matrix(stage.result), 0))
+            self.multiply(count, n, k, *operands, *matrix(stage.result), 0, turn)
+
+    def multiply(self, *arguments: Value | Pointer | int) -> None:
+        f = self.f
+        f.call(f["multiply"], f.record([*arguments, f["mailboxes"], f["team"]]))
 
     def locate(
         self, base: Value, packed: Value, slot: Value, place: Place, position: Value | None = None
@@ -219,13 +265,13 @@ class Forward(Loop):
 
     def prepare(self) -> None:
         """Note where each packed step starts, and the position of each packed row."""
-        f, running = self.f, Variable(self.f["count"])
+        f, running = self.f, Variable(self.f["size"])
         self.starts[0] = 0
         for step in f.range(0, self.lengths[0]):
             for _ in f.repeat(partial(lambda s: self.lengths[running.value - 1] <= s, step)):
                 running.value -= 1
             self.starts[step + 1] = self.starts[step] + running.value
-        for slot in f.range(0, f["count"]):
+        for slot in f.range(0, f["size"]):
             taken, beginning = Variable(f.integer(0)), self.beginning(slot, self.direction)
             for time in f.range(0, f["steps"]):
                 position = beginning + time * self.direction

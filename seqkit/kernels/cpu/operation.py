@@ -9,13 +9,14 @@ import itertools
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from seqkit.errors import InputError
 from seqkit.kernels.cpu import compiler, kernel
 from seqkit.kernels.cpu.kernel import Tape
+from seqkit.kernels.cpu.loop import Call
 from seqkit.kernels.cpu.memory import Pool, empty
 from seqkit.kernels.graph import Step
 from seqkit.kernels.sweep import Options, Tensors
@@ -23,6 +24,12 @@ from seqkit.kernels.sweep import Options, Tensors
 NO_TICKET = -1
 # Bounds the memory held for forward passes whose gradient is never asked for.
 _MOST_TAPES = 8
+
+
+def refuse_second_derivative(*_: Any) -> NoReturn:
+    raise NotImplementedError(
+        'The CPU kernel has no second derivative. Use seqkit.kernels.use_path("portable").'
+    )
 
 
 class Workspace:
@@ -71,9 +78,10 @@ class Operation:
         if results is None:
             results = [empty(shape) for shape in self.result_shapes(*given.inputs.shape[:2])]
         tape = self._forward(self._checked(given), taped, results)
-        if taped:
+        if tape and taped:
             return results, self.workspace.deposit(tape)
-        self.workspace.tapes.give(tape.buffer)
+        if tape:
+            self.workspace.tapes.give(tape.buffer)
         return results, NO_TICKET
 
     def backward(
@@ -82,69 +90,71 @@ class Operation:
         """Fill `gradients` from those of the results. Its `inputs` may be None."""
         given, incoming = self._checked(given), [np.ascontiguousarray(g) for g in incoming]
         tape = self.workspace.claim(ticket)
-        if tape is None:
-            tape = self._forward(given, True, [empty(g.shape) for g in incoming])
+        tape = tape or self._forward(given, True, [empty(g.shape) for g in incoming])
+        if not tape:
+            for gradient in gradients.flat():
+                gradient.fill(0)
+            return
         outputs, state = self._separate(incoming)
-        arguments = self._arguments(given, outputs, state, gradients.state)
-        if gradients.inputs is not None:
-            arguments["input_gradient"] = gradients.inputs.ctypes.data
-        compiled = kernel.backward(self.step, gradients.inputs is not None, compiler.host())
-        compiled.launch(arguments, tape, self.workspace.scratch, gradients.weights, gradients.fresh)
+        kernel.backward(self.step, gradients.inputs is not None, compiler.host()).launch(
+            self._call(given, outputs, gradients.inputs),
+            self._arrays(given, state, gradients.state),
+            tape,
+            self.workspace.scratch,
+            (gradients.weights, gradients.fresh),
+        )
         self.workspace.tapes.give(tape.buffer)
 
-    def _forward(self, given: Tensors, taped: bool, results: Sequence[np.ndarray]) -> Tape:
-        compiled = kernel.forward(self.step, taped, compiler.host())
-        tape = compiled.new_tape(np.count_nonzero(given.mask, axis=1), self.workspace.tapes)
+    def _forward(self, given: Tensors, taped: bool, results: Sequence[np.ndarray]) -> Tape | None:
+        if not len(given.inputs):
+            return None
+        compiled = kernel.forward(self.step, taped, self.options.sequences, compiler.host())
+        tape = compiled.new_tape(given.mask.sum(axis=1), self.workspace.tapes)
         outputs, state = self._separate(results)
-        arguments = self._arguments(given, outputs, given.state, state)
-        compiled.launch(arguments, tape, self.workspace.scratch)
+        arguments = self._call(given, outputs), self._arrays(given, given.state, state)
+        compiled.launch(*arguments, tape, self.workspace.scratch)
         return tape
 
     def _separate(self, results: Sequence[np.ndarray]) -> tuple[np.ndarray, Sequence[np.ndarray]]:
         if self.options.sequences:
             return results[0], results[1:]
-        # One row stands in for every step: overwritten going forward, zeros going back.
+        # Going back, one row of zeros stands in for the gradient at every position.
         return np.zeros(self.step.state[self.step.output].width, np.float32), results
 
     def _checked(self, given: Tensors) -> Tensors:
         """The kernel trusts its addresses, and some shapes are known only now."""
-        batch, steps = given.inputs.shape[:2]
+        inputs, state, weights, fresh, mask, reset, noise = given
+        flags = batch, _ = inputs.shape[:2]
         widths = [state.width for state in self.step.state]
-        mask = np.ones((batch, steps), bool) if given.mask is None else given.mask
-        reset = np.zeros((batch, steps), bool) if given.reset is None else given.reset
-        given = given._replace(mask=mask, reset=reset)
-        expected = Tensors(
-            inputs=(batch, steps, self.step.inputs.width),
-            state=[(batch, width) for width in widths],
-            weights=list(self.step.weight_shapes),
-            fresh=[(1, width) for width in widths] if given.fresh else [],
-            mask=(batch, steps),
-            reset=(batch, steps),
-            noise=None if given.noise is None else (batch, self.step.noise_width),
+        return Tensors(
+            _dense("inputs", inputs, (*flags, self.step.inputs.width)),
+            [_dense("state", a, (batch, n)) for a, n in zip(state, widths, strict=True)],
+            [
+                _dense("weight", *pair)
+                for pair in zip(weights, self.step.weight_shapes, strict=True)
+            ],
+            [_dense("initial state", a, (1, n)) for a, n in zip(fresh, widths, strict=False)],
+            np.ones(flags, bool) if mask is None else _dense("mask", mask, flags),
+            np.zeros(flags, bool) if reset is None else _dense("reset", reset, flags),
+            None if noise is None else _dense("noise", noise, (batch, self.step.noise_width)),
         )
-        if (found := given.map(lambda array: array.shape)) != expected:
-            name, shape, wanted = next(
-                entry
-                for entry in zip(Tensors._fields, found, expected, strict=True)
-                if entry[1] != entry[2]
-            )
-            raise InputError(f"The {name} must have shape {wanted}, but has shape {shape}.")
-        return given.map(lambda array: np.asarray(array, order="C"))
 
-    def _arguments(
-        self,
-        given: Tensors,
-        outputs: np.ndarray,
-        first: Sequence[np.ndarray],
-        last: Sequence[np.ndarray],
-    ) -> dict[str, int]:
-        arrays = {"input": given.inputs, "mask": given.mask, "reset": given.reset}
-        arrays |= {"output": outputs} | ({} if given.noise is None else {"noise": given.noise})
-        lists = {"first": first, "last": last, "fresh": given.fresh, "weight": given.weights}
-        arrays |= {f"{name}{i}": a for name, group in lists.items() for i, a in enumerate(group)}
-        return {name: array.ctypes.data for name, array in arrays.items()} | {
-            "steps": given.inputs.shape[1],
-            "direction": -1 if self.options.reverse else 1,
-            "holds": int(not self.options.zero_padding),
-            "output_stride": outputs.shape[-1] if self.options.sequences else 0,
-        }
+    def _call(self, given: Tensors, outputs: np.ndarray, input_gradient: Any = None) -> Call:
+        arrays = (given.mask, given.reset, given.inputs, given.noise, outputs, input_gradient)
+        return Call(
+            given.inputs.shape[1],
+            -1 if self.options.reverse else 1,
+            not self.options.zero_padding,
+            outputs.shape[-1] if self.options.sequences else 0,
+            *[0 if array is None else array.ctypes.data for array in arrays],
+        )
+
+    def _arrays(self, given: Tensors, first: Sequence[Any], last: Sequence[Any]) -> list[int]:
+        addresses = [array.ctypes.data for array in (*given.weights, *first, *last, *given.fresh)]
+        return addresses + [0] * (len(first) - len(given.fresh))
+
+
+def _dense(name: str, array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    if array.shape != shape:
+        raise InputError(f"The {name} must have shape {shape}, but has shape {array.shape}.")
+    return array if array.flags.c_contiguous else array.copy()

@@ -9,12 +9,17 @@ from functools import cache
 
 from llvmlite import ir
 
-from seqkit.kernels.cpu.assembly import Function, Pointer, Value, Variable
+from seqkit.kernels.cpu import threads
+from seqkit.kernels.cpu.assembly import INT, Function, Pointer, Value, Variable
 from seqkit.kernels.cpu.compiler import Library, Target
+from seqkit.kernels.cpu.division import LEAST_FOR_A_MEMBER
 
 #: `c[m, n] (+)= a[m, k] @ b[k, n]`. The `_row`, `_column` and `_panel` arguments are strides.
-#: Rows of `b` and `c` must have room for a whole number of vectors.
-MULTIPLY = "m n k a a_row a_column b b_row b_panel c c_row accumulate".split()  # noqa: SIM905
+#: Rows of `b` and `c` must have room for a whole number of vectors. On an odd `turn` the panels are
+#: taken last to first, which begins with those that the turn before left in the cache.
+MULTIPLY = "m n k a a_row a_column b b_row b_panel c c_row accumulate turn".split()  # noqa: SIM905
+#: The same, with the columns shared among a `team` of threads whose mailboxes are consecutive.
+SHARE = [*MULTIPLY, "mailboxes", "team"]
 #: Copies `source[k, n]` into panels. One of its strides must be 1.
 PACK = ["k", "n", "source", "source_row", "source_column", "panels"]
 
@@ -37,22 +42,61 @@ def library(target: Target) -> Library:
     module = ir.Module()
     with Function(module, "multiply", MULTIPLY) as f:
         _multiply(f, target)
+    with Function(module, "share", SHARE) as f:
+        _share(f, target)
     with Function(module, "pack", PACK) as f:
         _pack(f, target)
     return Library(module, target)
 
 
+def _share(f: Function, target: Target) -> None:
+    width, multiply = panel_width(target), f.address("multiply")
+    panels = (f["n"] + (width - 1)) // width
+    worthwhile = f["m"] * f["n"] * f["k"] // LEAST_FOR_A_MEMBER
+    members = f["team"].at_most(panels).at_most(worthwhile).at_least(1)
+
+    def part(member: Value) -> list[Value | Pointer]:
+        first, stop = (panels * count // members for count in (member, member + 1))
+        changes: dict[str, Value | Pointer] = {
+            "n": (stop * width).at_most(f["n"]) - first * width,
+            "b": f.pointer("b") + first * f["b_panel"],
+            "c": f.pointer("c") + first * width,
+        }
+        return [changes.get(name, f[name]) for name in MULTIPLY]
+
+    for member in f.range(1, members):
+        mailbox = f.pointer("mailboxes", INT) + member * threads.MAILBOX
+        threads.post(mailbox, multiply, f.record(part(member), at=mailbox + threads.SPARE))
+    f.call(multiply, f.record(part(f.integer(0))))
+    for member in f.range(1, members):
+        threads.join(f, target, f.pointer("mailboxes", INT) + member * threads.MAILBOX)
+    with f.when((members > 1) & (f["m"] <= _TILE_ROWS)):
+        _fetch(f, f.pointer("c"), f["c_row"], f["n"])
+
+
+def _fetch(f: Function, matrix: Pointer, stride: Value, columns: Value) -> None:
+    """Ask for all of a few rows at once. From another core's cache, one by one is slow."""
+    for row in f.range(0, f["m"]):
+        for column in f.range(0, columns, 16):
+            (matrix + row * stride + column).prefetch()
+
+
 def _multiply(f: Function, target: Target) -> None:
     width, lanes = panel_width(target), target.lanes
+    panels = (f["n"] + (width - 1)) // width
+    with f.when((f["m"] <= _TILE_ROWS) & f["a_column"].equals(1)):
+        _fetch(f, f.pointer("a"), f["a_row"], f["k"])
     # Tiles of even height: 16 rows are 6 + 5 + 5, and no tile is too short to fill the pipelines.
     tiles = (f["m"] + (_TILE_ROWS - 1)) // _TILE_ROWS
     short, taller = f["m"] // tiles.at_least(1), f["m"] % tiles.at_least(1)
     for first in f.range(0, f["k"], _DEPTH):
         depth = (f["k"] - first).at_most(_DEPTH)
         accumulate = (f["accumulate"] + first) > 0
-        for column in f.range(0, f["n"], width):
+        for index in f.range(0, panels):
+            panel = (f["turn"] & 1).equals(0).select(index, panels - 1 - index)
+            column = panel * width
             vectors = ((f["n"] - column).at_most(width) + (lanes - 1)) // lanes
-            b = f.pointer("b") + column // width * f["b_panel"] + first * f["b_row"]
+            b = f.pointer("b") + panel * f["b_panel"] + first * f["b_row"]
             for tile in f.range(0, tiles):
                 row = tile * short + tile.at_most(taller)
                 height = (tile < taller).select(short + 1, short)

@@ -1,18 +1,31 @@
-"""Shares the sequences of a batch among threads. Sequences never interact, so threads never wait."""
+"""Helper threads that take jobs from native code, within a fraction of a microsecond.
 
+Each helper watches a mailbox. Whoever posts a job takes it back if no helper has begun it, so a
+helper that is asleep, busy or gone can cost time, but can never stall a pass or change a result.
+"""
+
+import ctypes
 import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+import struct
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 
 import numpy as np
+from llvmlite import ir
 
 from seqkit.errors import InputError
+from seqkit.kernels.cpu.assembly import INT, Function, Pointer, Value, Variable
+from seqkit.kernels.cpu.compiler import Library, Target
 
-# Waking a thread takes about as long as this many multiplications.
-_LEAST_WORK = 8_000_000
-# More sequences than this at once push each step's values out of the cache.
-_MOST_ROWS = 128
+#: Integers in a mailbox, the first few of which are these.
+MAILBOX = 32
+_STATE, _FUNCTION, _ARGUMENTS, SPARE = range(4)
+_ENGAGED, _YIELD = MAILBOX - 2, MAILBOX - 1
+_IDLE, _POSTED, _TAKEN = range(3)
+_FORK = ["function", "jobs", "job_size", "count", "threads", "mailboxes", "spacing"]
 
 
 def available() -> int:
@@ -24,39 +37,133 @@ def available() -> int:
     return len(affinity(0)) if affinity else os.cpu_count() or 1
 
 
-def divide(lengths: np.ndarray, cost: int) -> list[list[np.ndarray]]:
-    """For each thread, groups of row numbers, longest first. `cost` is that of one real step."""
-    order = np.argsort(-lengths, kind="stable")
-    useful = min(len(order), int(lengths.sum()) * cost // _LEAST_WORK)
-    count = min(useful, available()) if useful > 1 else 1
-    shares = [order]
-    if count > 1:
-        # Dealing there and back evens out the lengths.
-        turn = np.arange(len(order)) % (2 * count)
-        owner = np.minimum(turn, 2 * count - 1 - turn)
-        shares = [order[owner == thread] for thread in range(count)]
-    return [
-        [share[at : at + size] for at in range(0, len(share), size)]
-        for share in shares
-        if len(share) and (size := -(-len(share) // -(-len(share) // _MOST_ROWS)))
-    ]
+def post(mailbox: Pointer, function: Value, arguments: Value) -> None:
+    mailbox[_FUNCTION], mailbox[_ARGUMENTS] = function, arguments
+    (mailbox + _STATE).release(_POSTED)
+
+
+def join(f: Function, target: Target, mailbox: Pointer) -> None:
+    """Return once the mailbox's job is done, here or by its helper."""
+    spins = Variable(f.integer(0))
+    for _ in f.repeat(lambda: (mailbox + _STATE).acquire().differs(_IDLE)):
+        _take(f, mailbox, spins)
+        _pause(f, target, mailbox, spins)
+
+
+def _take(f: Function, mailbox: Pointer, spins: Variable) -> None:
+    state = mailbox + _STATE
+    with f.when(state.acquire().equals(_POSTED)), f.when(state.swap(_POSTED, _TAKEN)):
+        f.call(mailbox[_FUNCTION], mailbox[_ARGUMENTS])
+        state.release(_IDLE)
+        spins.value = f.integer(0)
+
+
+def _patience(target: Target) -> int:
+    """Turns of a waiting loop in about 100 microseconds."""
+    return 5_000 if target.is_x86 else 100_000
+
+
+def _pause(f: Function, target: Target, mailbox: Pointer, spins: Variable) -> None:
+    spins.value += 1
+    if target.is_x86:
+        f.intrinsic("x86.sse2.pause")
+    # The thread that this one waits for may need this very core.
+    with f.when(spins.value > _patience(target)):
+        f.call(mailbox[_YIELD], f.integer(0))
 
 
 @cache
-def _pool(process: int) -> ThreadPoolExecutor:
+def library(target: Target) -> Library:
+    module = ir.Module()
+    with Function(module, "serve", ["mailbox"]) as f:
+        mailbox, spins = f.pointer("mailbox", INT), Variable(f.integer(0))
+        # Lingering a little saves waking up when calls come in quick succession.
+        engaged = (mailbox + _ENGAGED).acquire
+        for _ in f.repeat(lambda: (spins.value < _patience(target)) | (engaged() > 0)):
+            _pause(f, target, mailbox, spins)
+            _take(f, mailbox, spins)
+    with Function(module, "fork", _FORK) as f:
+        done = Variable(f.integer(0))
+        for _ in f.repeat(lambda: done.value < f["count"]):
+            wave = (f["count"] - done.value).at_most(f["threads"])
+            first = f["jobs"] + done.value * f["job_size"]
+            mailboxes, spacing = f.pointer("mailboxes", INT), f["spacing"] * MAILBOX
+            for thread in f.range(1, wave):
+                post(mailboxes + thread * spacing, f["function"], first + thread * f["job_size"])
+            f.call(f["function"], first)
+            for thread in f.range(1, wave):
+                join(f, target, mailboxes + thread * spacing)
+            done.value += wave
+    return Library(module, target)
+
+
+class Crew:
+    """The calling thread, whose mailbox is unused, and `size - 1` helpers."""
+
+    def __init__(self, target: Target, size: int, staffed: bool) -> None:
+        self.lock = threading.Lock()
+        self._fork = library(target).entry("fork")
+        spare = np.zeros((size + 1) * MAILBOX, np.int64)
+        start = -spare.ctypes.data // 8 % MAILBOX
+        self._mailboxes = spare[start : start + size * MAILBOX].reshape(size, MAILBOX)
+        self._mailboxes[:, _YIELD] = _yield_address()
+        self._address = self._mailboxes.ctypes.data
+        self._bells = [threading.Lock() for _ in range(size - 1 if staffed else 0)]
+        for thread, bell in enumerate(self._bells, 1):
+            arguments = (library(target), thread, bell)
+            threading.Thread(target=self._serve, args=arguments, daemon=True).start()
+
+    def mailbox(self, thread: int) -> int:
+        return self._address + 8 * MAILBOX * thread
+
+    def run(self, function: int, jobs: Sequence[bytes], threads: int, spacing: int = 1) -> None:
+        """Call a native function on each job, in waves. Thread `i * spacing` takes the ith."""
+        joined = np.frombuffer(b"".join(jobs), np.uint8)
+        sizes = (len(jobs[0]), len(jobs), threads)
+        self._fork(struct.pack("7q", function, joined.ctypes.data, *sizes, self._address, spacing))
+
+    @contextmanager
+    def engaged(self, size: int) -> Iterator[None]:
+        """Keep the first `size` threads awake."""
+        try:
+            self._mailboxes[:size, _ENGAGED] = 1
+            for bell in self._bells[: size - 1]:
+                if bell.locked():
+                    bell.release()
+            yield
+        finally:
+            self._mailboxes[:, _ENGAGED] = 0
+
+    def _serve(self, code: Library, thread: int, bell: threading.Lock) -> None:
+        serve = code.entry("serve")
+        while bell.acquire():
+            serve(struct.pack("q", self.mailbox(thread)))
+
+
+@cache
+def _yield_address() -> int:
+    if sys.platform == "win32":
+        return ctypes.cast(ctypes.windll.kernel32.SwitchToThread, ctypes.c_void_p).value or 0
+    return ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value or 0
+
+
+@cache
+def _crew(target: Target, size: int, process: int) -> Crew:
     # Keyed by process, because threads do not survive a fork.
-    return ThreadPoolExecutor(max_workers=os.cpu_count(), thread_name_prefix="seqkit")
+    return Crew(target, size, staffed=True)
 
 
-def run(tasks: Sequence[Callable[[], None]]) -> None:
-    """Run the first task here and the rest beside it."""
-    others = [_pool(os.getpid()).submit(task) for task in tasks[1:]]
-    try:
-        for task in tasks[:1]:
-            task()
-        for other in others:
-            other.result()
-    except BaseException:
-        # On Ctrl-C too: the others are writing to memory that the caller is about to free.
-        wait(others)
-        raise
+@contextmanager
+def hire(target: Target, size: int) -> Iterator[Crew]:
+    """At least `size` threads' worth of mailboxes."""
+    crew = _crew(target, max(size, available()) if size > 1 else 1, os.getpid())
+    if size == 1:
+        yield crew
+    elif crew.lock.acquire(blocking=False):
+        try:
+            with crew.engaged(size):
+                yield crew
+        finally:
+            crew.lock.release()
+    else:  # Another layer is using the cores, so this thread will take back every job.
+        yield Crew(target, size, staffed=False)

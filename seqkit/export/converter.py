@@ -46,7 +46,9 @@ def _save_signature(job: dict[str, Any], saved: Path) -> list[str]:
         return dict(zip(names, keras.tree.flatten(outputs), strict=True))
 
     model = transfer.unpack(job["model"], arranged(job["batches"][0]))
-    backends.current().scan = loop.scan  # From here on, this process only traces.
+    # From here on, this process only traces.
+    backends.current().scan = loop.scan
+    keras.layers.TimeDistributed.call = loop.time_distributed
     specs = [tf.TensorSpec(spec["shape"], spec["dtype"], spec["name"]) for spec in job["inputs"]]
     function = tf.function(predict, autograph=False).get_concrete_function(*specs)
     # Saving the model itself would walk and store all of its layers.

@@ -1,10 +1,11 @@
-"""The time loop of an exported file.
+"""The time loops of an exported file.
 
 LiteRT copies whatever a loop's body writes to, once in each iteration. One buffer for all of the
 outputs would make the time quadratic in the length. So the loops are nested: each fills a buffer
 of at most 32 parts, and the loop around it copies that into a larger one.
 """
 
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -61,3 +62,22 @@ def scan(advance: Advance, state: list[Any], sequences: Any) -> tuple[list[Any],
 
     length = flat[0].shape[0]
     return sweep(state, flat, [size for size in BLOCKS if length is None or size < length])
+
+
+def time_distributed(self: Any, inputs: Any, training: Any = None, mask: Any = None) -> Any:
+    """`TimeDistributed.call`, with time folded into the batch.
+
+    The converter reduces Keras's own version to its first step when the length is unknown.
+    """
+
+    def folded(tensor: Any) -> Any:
+        result = tf.reshape(tensor, tf.concat([[-1], tf.shape(tensor)[2:]], 0))
+        result.set_shape([None, *tensor.shape[2:]])
+        return result
+
+    takes_mask = mask is not None and "mask" in inspect.signature(self.layer.call).parameters
+    options = {"mask": folded(mask)} if takes_mask else {}
+    outputs = self.layer(folded(inputs), training=training, **options)
+    result = tf.reshape(outputs, tf.concat([tf.shape(inputs)[:2], tf.shape(outputs)[1:]], 0))
+    result.set_shape([*inputs.shape[:2], *outputs.shape[1:]])
+    return result

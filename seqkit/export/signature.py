@@ -29,9 +29,17 @@ def inputs_of(model: keras.Model) -> Any:
 def describe(inputs: Any) -> list[dict[str, Any]]:
     """The name, shape and type of each input of the file. `None` is a free length."""
     paths = keras.tree.flatten_with_path(inputs)
+
+    def name(path: tuple[Any, ...], tensor: keras.KerasTensor) -> str:
+        if isinstance(inputs, dict):
+            return _joined(path)
+        # The names that Keras makes up depend on what else the process has built.
+        made_up = re.fullmatch(r"(keras_tensor|input_layer)(_\d+)?", tensor.name)
+        return _joined(("input", *path) if made_up else (tensor.name,))
+
     return [
         {
-            "name": identifier("_".join(map(str, path)) if isinstance(inputs, dict) else x.name),
+            "name": name(path, x),
             "shape": [1, *x.shape[1:]],
             "dtype": "float32" if "float" in x.dtype else x.dtype,
         }
@@ -43,12 +51,12 @@ def output_names(outputs: Any) -> list[str]:
     """The keys of a dict, "output" for a lone tensor, or else "output_0" and so on."""
     prefix = () if isinstance(outputs, dict) else ("output",)
     paths = keras.tree.flatten_with_path(outputs)
-    return [identifier("_".join(map(str, (*prefix, *path)))) for path, _ in paths]
+    return [_joined((*prefix, *path)) for path, _ in paths]
 
 
-def identifier(name: str) -> str:
-    """`name` with only the characters that a TensorFlow signature keeps."""
-    return re.sub(r"[^A-Za-z0-9_]", "_", name)
+def _joined(words: Sequence[Any]) -> str:
+    """A name with only the characters that a TensorFlow signature keeps."""
+    return re.sub(r"[^A-Za-z0-9_]", "_", "_".join(map(str, words)))
 
 
 def probes(inputs: Any, layers: Sequence[keras.Layer]) -> list[Any]:

@@ -194,8 +194,13 @@ def _largest_error(expected: list[list[np.ndarray]], actual: list[list[np.ndarra
     """Over all batches, with each output on its own scale. NaN if the file gave one."""
     errors = []
     for wanted, got in zip(zip(*expected, strict=True), zip(*actual, strict=True), strict=True):
-        if [array.shape for array in wanted] != [array.shape for array in got]:
-            return np.inf
+        for a, b in zip(wanted, got, strict=True):
+            if a.shape != b.shape:
+                raise ExportError(
+                    f"The converted model gives the shape {b.shape} where the original gives "
+                    f"{a.shape}, so no file was written. A layer may depend on knowing the "
+                    "length: try a fixed one in keras.Input."
+                )
         scale = max(np.abs(array).max() for array in wanted) or 1.0
         errors += [np.abs(a - b).max() / scale for a, b in zip(wanted, got, strict=True)]
     return float(np.max(errors))

@@ -38,6 +38,7 @@ def model():
     text = keras.layers.Dense(2, activation=squash)(SimpleRNN(4)(x))
     y = seqkit.accelerate(stock_model())(inputs["readings"])
     y, state = GRU(6, return_sequences=True, return_state=True)(y, initial_state=inputs["state"])
+    y = keras.layers.TimeDistributed(keras.layers.Dense(4))(y)
     y = keras.layers.Lambda(lambda steps: ops.tanh(steps))(y)
     model = keras.Model(inputs, {"text": text, "steps": y, "next_state": state})
     model.compile("adam", lambda wanted, got: ops.mean(got))

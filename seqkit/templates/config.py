@@ -45,7 +45,7 @@ class Config:
     epochs: int = option(20, "The most passes over the training data.", at_least=1)
     patience: int = option(2, "Stop after this many epochs without improvement.", at_least=1)
     learning_rate: float = option(5e-3, "The optimizer's step size.", above=0)
-    averaging: float = option(1.0, "Epochs to average the weights over; 0 for none.", at_least=0)
+    averaging: float = option(2.0, "Epochs to average the weights over; 0 for none.", at_least=0)
     validation_share: float = option(
         0.1, "The share of the data held out when no validation data is given.", above=0, below=1
     )

@@ -9,7 +9,6 @@ from scipy.optimize import minimize
 from seqkit.layers.ngrams import MAX_SLOTS, NgramScores
 
 _MAX_HASHED_WEIGHTS = 2**21
-_PRIOR_VARIANCE = 10.0
 _SPELLING_WEIGHT = 0.5
 
 
@@ -45,6 +44,7 @@ def fit_ngrams(
     sequences: Sequence[np.ndarray],
     targets: np.ndarray,
     vocabulary: Sequence[bytes],
+    prior_variance: float = 10.0,
 ) -> None:
     """Logistic regression on features scaled by how rare and how one-sided they are.
 
@@ -75,7 +75,7 @@ def fit_ngrams(
     # Unit length on average, so that one prior suits short and long texts.
     energy = np.bincount(features.indices, features.data**2, features.shape[1])
     energy = (energy @ basis.power(2) @ scale**2).mean() / len(targets)
-    scale *= float(np.sqrt(_PRIOR_VARIANCE / max(energy, 1e-6)))
+    scale *= float(np.sqrt(prior_variance / max(energy, 1e-6)))
 
     def unpack(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         values = flat.astype(np.float32).reshape(-1, classes)

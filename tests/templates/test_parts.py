@@ -23,6 +23,15 @@ def test_pooling_ignores_junk_in_padding():
         np.testing.assert_array_equal(ops.convert_to_numpy(pooled), expected)
 
 
+def test_pooling_sends_the_gradient_to_the_largest_real_step():
+    table = np.array([[9, 9], [1, 4], [3, 2], [0, 0]], np.float32)
+    model = keras.Sequential([keras.layers.Embedding(4, 2, weights=[table], mask_zero=True)])
+    model.add(MaxPooling())
+    model.compile(keras.optimizers.SGD(1.0), lambda _, outputs: ops.sum(outputs, axis=1))
+    model.train_on_batch(np.array([[1, 2, 3, 0]], np.int32), np.zeros((1, 2), np.float32))
+    np.testing.assert_allclose(table - model.get_weights()[0], [[0, 0], [0, 1], [1, 0], [0, 0]])
+
+
 def test_ngram_scores_match_unbounded_integers_wherever_the_padding_is():
     rng = np.random.default_rng(0)
     size, slots = 2**18, 2**20 - 1

@@ -11,6 +11,9 @@ from seqkit.data.text_classification import Examples
 from seqkit.layers import Blend, NgramScores
 from seqkit.training import linear
 
+# Data whose rows repeat each other needs the tighter prior.
+_PRIOR_VARIANCES = (1.5, 10.0)
+
 
 def join_paths(
     network: keras.Model, preprocessor: TextClassification, train: Examples, order: int
@@ -43,21 +46,34 @@ class Paths:
         self._fixed_logits: list[np.ndarray] = []
 
     def fit_ngrams(self, train: Examples, tokenizer: Tokenizer) -> None:
-        """Fits the linear path, if there is one, and notes its validation logits."""
+        """Fits the linear path, if there is one, with the prior that validates best."""
         for layer in self._ngrams:
-            linear.fit_ngrams(layer, train.sequences, train.targets, tokenizer.vocabulary)
             features = linear.ngram_features(layer, self._validation.sequences)
-            self._fixed_logits.append(linear.ngram_logits(layer, features))
+            start, fits = layer.get_weights(), []
+            for variance in _PRIOR_VARIANCES:
+                layer.set_weights(start)
+                linear.fit_ngrams(
+                    layer, train.sequences, train.targets, tokenizer.vocabulary, variance
+                )
+                logits = linear.ngram_logits(layer, features)
+                fits.append((self._score([logits])[1]["loss"], layer.get_weights(), logits))
+            _, weights, logits = min(fits, key=lambda fit: fit[0])
+            layer.set_weights(weights)
+            self._fixed_logits.append(logits)
 
     def validate(self) -> dict[str, float]:
         """Sets the blend that suits the network as it stands, and scores the whole model."""
-        sequences, targets = self._validation.sequences, self._validation.targets
+        sequences = self._validation.sequences
         recurrent = run_in_batches(self.network.predict_on_batch, sequences).astype(np.float32)
         if not np.isfinite(recurrent).all():
             return {"loss": np.nan}
-        logits = np.stack([recurrent, *self._fixed_logits])
-        shares = linear.fit_shares(logits, targets)
+        shares, scores = self._score([recurrent, *self._fixed_logits])
         self.blend.set_weights([shares])
+        return scores
+
+    def _score(self, paths: list[np.ndarray]) -> tuple[np.ndarray, dict[str, float]]:
+        logits, targets = np.stack(paths), self._validation.targets
+        shares = linear.fit_shares(logits, targets)
         probabilities = softmax(np.tensordot(shares, logits, 1), axis=1)
         scores = classification_metrics(targets, probabilities.argmax(axis=1))
-        return {"loss": cross_entropy(targets, probabilities), **scores}
+        return shares, {"loss": cross_entropy(targets, probabilities), **scores}

@@ -124,7 +124,8 @@ class Sentiment(Template):
         if len(x.shape) == 3:
             # From the ids, since the encoder may hold layers that lose the mask.
             x = MaxPooling()(x, mask=keras.ops.not_equal(tokens, 0))
-        x = keras.layers.Dropout(self.config.dropout)(x)
+        # Without a seed of its own, plain dropout on torch draws from the global generator.
+        x = keras.layers.Dropout(self.config.dropout, seed=self.config.seed)(x)
         return keras.Model(tokens, self.build_head()(x), name="recurrent")
 
     def prepare(

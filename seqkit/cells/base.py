@@ -127,8 +127,8 @@ class Cell(keras.Layer):
     def bind(self, weights: Sequence[Tensor]) -> Self:
         """A view of this cell in which tensors stand in for `named_weights`."""
         view = object.__new__(type(self))
-        vars(view).update(vars(self))
-        vars(view).update(zip(self.named_weights(), weights, strict=True))
+        view.__dict__.update(vars(self))
+        view.__dict__.update(zip(self.named_weights(), weights, strict=True))
         return view
 
     @classmethod

@@ -38,7 +38,9 @@ def accelerate(model: keras.Model) -> keras.Model:
     finally:
         model.compiled = compiled
     if fast.built:
-        fast.set_weights(model.get_weights())
+        for new, old in zip(fast.weights, model.weights, strict=True):
+            new.assign(old.numpy())  # JAX's trainer would free a buffer that the two shared.
+            new.trainable = old.trainable
     for layer in fast._flatten_layers():
         if isinstance(layer, keras.layers.RNN):
             warnings.warn(f"{layer.name} has no seqkit counterpart and is unchanged.", stacklevel=2)
@@ -74,7 +76,6 @@ def _counterpart(layer: Any) -> Recurrent | Bidirectional | None:
             return None
         config = keras.Layer.get_config(layer)
         fast = Bidirectional(forward, layer.merge_mode, backward_layer=backward, **config)
-        fast.forward_layer.trainable = forward.trainable
     elif kind in _LAYERS and type(layer.cell) in _CELLS:
         ours = _CELLS[type(layer.cell)]
         names = [*ours.cell_class.option_names(), *OPTIONS]
@@ -86,7 +87,7 @@ def _counterpart(layer: Any) -> Recurrent | Bidirectional | None:
     if layer.built and not fast.built and (build := layer.get_build_config()):
         fast.build_from_config(build)
     for new, old in zip(fast.states or (), layer.states or (), strict=False):
-        new.assign(old.value)
+        new.assign(old.numpy())
     return fast
 
 
@@ -121,4 +122,4 @@ def _compile_like(fast: keras.Model, model: keras.Model) -> None:
     if optimizer is not None and optimizer.built:
         fast.optimizer.build(fast.trainable_variables)
         for new, old in zip(fast.optimizer.variables, optimizer.variables, strict=True):
-            new.assign(old.value)
+            new.assign(old.numpy())

@@ -69,8 +69,8 @@ class Bidirectional(SequenceLayer):
         self.stateful = layer.stateful
         self.return_sequences, self.return_state = layer.return_sequences, layer.return_state
         forward.zero_output_for_mask = backward.zero_output_for_mask = layer.return_sequences
-        if not self.trainable:
-            self.trainable = False  # Reaches the two layers, now that they exist.
+        if not kwargs.get("trainable", True):
+            forward.trainable = backward.trainable = False
 
     @property
     def directions(self) -> tuple[Recurrent, Recurrent]:

@@ -58,7 +58,7 @@ class Recurrent(SequenceLayer):
         for name, rate in (("dropout", dropout), ("recurrent_dropout", recurrent_dropout)):
             if not 0 <= rate < 1:
                 raise InputError(f"{name} must be at least 0 and less than 1, not {rate!r}.")
-        super().__init__(**{"dtype": cell.dtype_policy, **kwargs})
+        super().__init__(**{"dtype": cell.dtype_policy, "trainable": cell.trainable, **kwargs})
         self.cell = cell
         self.return_sequences = return_sequences
         self.return_state = return_state
@@ -73,7 +73,8 @@ class Recurrent(SequenceLayer):
             self.seed_generator = keras.random.SeedGenerator(seed)
         # Out of Keras's sight, so that the state is not among the weights: see `variables`.
         self._carried = SimpleNamespace(state=[])
-        self.trainable = self.trainable and cell.trainable
+        if not kwargs.get("trainable", True):
+            cell.trainable = False
 
     def build(self, sequences_shape: Sequence[Any], initial_state_shape: Any = None) -> None:
         batch, _, features = sequences_shape

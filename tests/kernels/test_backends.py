@@ -73,7 +73,8 @@ def test_a_saved_model_from_keras_does_not_call_back_into_python(model, passes):
     model.predict(X, verbose=0)
     passes.reset_mock()
     model.export("saved", input_signature=[tf.TensorSpec(X.shape)], verbose=False)
-    assert_close([tf.saved_model.load("saved").serve(X).numpy()], portable(model))
+    loaded = tf.saved_model.load("saved")
+    assert_close([loaded.serve(X).numpy()], portable(model))
     assert passes.call_count == 0
 
 

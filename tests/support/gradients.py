@@ -51,7 +51,7 @@ def results_and_gradients(layer, function, arrays):
 
 
 def assert_close(found, expected, tolerance=1e-4):
-    """Each array is within `tolerance` of its reference, relative to the largest entry if over 1."""
+    """Each array is within `tolerance` of its reference, scaled by any entry over 1."""
     assert len(found) == len(expected)
     for index, (a, b) in enumerate(zip(found, expected, strict=True)):
         assert a.shape == b.shape and np.isfinite(b).all(), f"array {index}"

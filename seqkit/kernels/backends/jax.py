@@ -41,7 +41,7 @@ def call(operation: Operation, tensors: Tensors) -> list[Any]:
     def forward(primals: Tensors) -> tuple[list[Any], Any]:
         given = custom_vjp_primal_tree_values(primals)
         outputs, ticket = run(given, taped=True)
-        # Residuals must be arrays, so an empty tuple or None says whether the inputs need a gradient.
+        # Residuals hold only arrays, so () or None says whether the inputs need a gradient.
         return outputs, (given, ticket, () if primals.inputs.perturbed else None)
 
     def backward(residuals: Any, incoming: list[Any]) -> tuple[Tensors]:

@@ -28,10 +28,10 @@ def scan(advance: Advance, state: list[Any], sequences: Any) -> tuple[list[Any],
         now = tree.pack_sequence_as(sequences, [array.read(time) for array in arrays])
         new_state, output = advance(state, now)
         new_state = [tf.ensure_shape(a, b.shape) for a, b in zip(new_state, state, strict=True)]
-        if output is not None:
-            written.append(output.shape)
-            outputs = outputs.write(time, output)
-        return time + 1, new_state, outputs
+        if output is None:  # XLA cannot differentiate a loop with an array that is never written.
+            return time + 1, new_state, outputs.write(time, tf.zeros((), outputs.dtype))
+        written.append(output.shape)
+        return time + 1, new_state, outputs.write(time, output)
 
     _, state, outputs = tf.while_loop(
         lambda time, *_: time < steps,

@@ -92,7 +92,7 @@ def _compile(source: str, machine: Any) -> bytes:
 def _read(path: Path) -> bytes | None:
     with contextlib.suppress(OSError):
         stored = path.read_bytes()
-        # Damaged machine code would crash the process. This also rejects a file still being written.
+        # Damaged machine code would crash the process. So would a file still being written.
         if hashlib.sha256(stored[32:]).digest() == stored[:32]:
             return stored[32:]
     return None

@@ -58,7 +58,7 @@ class Kernel:
         for index, (rows, own) in enumerate(members):
             lists, *parts = addresses[4 * index : 4 * index + 4]
             struct.pack_into(
-                f"{2 * len(rows)}q", buffer.floats, lists - buffer.address, *rows, *own
+                f"{2 * len(rows)}q", buffer.floats.data, lists - buffer.address, *rows, *own
             )
             capacity = max(len(rows), min(sum(own), _CHUNK_ROWS))
             groups.append(Group(len(rows), capacity, lists, lists + 8 * len(rows), *parts))

@@ -243,8 +243,8 @@ class Loop:
     def write(self, target: Pointer, width: int, *terms: Pointer) -> None:
         """Store the sum of some rows; zeros if there are none."""
         for column, lanes in pointwise.columns(self.f, width, self.target.lanes):
-            first, *rest = [(term + column).load(lanes) for term in terms] or [None]
-            target[column] = self.f.floats(0, lanes) if first is None else sum(rest, first)
+            values = [(term + column).load(lanes) for term in terms] or [self.f.floats(0, lanes)]
+            target[column] = sum(values[1:], values[0])
 
     @contextmanager
     def flushing_denormals(self) -> Iterator[None]:

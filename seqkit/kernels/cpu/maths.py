@@ -1,4 +1,4 @@
-"""The graph's elementwise operations on vectors of floats, good to a few units in the last place."""
+"""The graph's elementwise operations on vectors, good to a few units in the last place."""
 
 import math
 import operator

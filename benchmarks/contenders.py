@@ -2,6 +2,7 @@
 
 import os
 import time
+import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -33,11 +34,7 @@ class Case(NamedTuple):
 
 
 def start_worker(backend: str) -> None:
-    os.environ.update(KERAS_BACKEND=backend, TF_CPP_MIN_LOG_LEVEL="3", PYTHONWARNINGS="ignore")
-    # Some machines pin OpenBLAS to an old processor, which would handicap whoever uses it.
-    os.environ.pop("OPENBLAS_CORETYPE", None)
-    import warnings
-
+    os.environ.update(KERAS_BACKEND=backend, TF_CPP_MIN_LOG_LEVEL="3")
     warnings.simplefilter("ignore")
 
 
@@ -56,7 +53,9 @@ def prepare(name: str, case: Case) -> tuple[Callable[[], Any], str]:
     import keras
 
     import seqkit
+    from seqkit.keras_imports import spare_tensorflow
 
+    spare_tensorflow()
     layers = seqkit.layers if name == "seqkit" else keras.layers
     layer = getattr(layers, case.cell)(case.units, return_sequences=True)
     layer.build(inputs.shape)

@@ -10,6 +10,7 @@ contenders take turns.
 
 import argparse
 import multiprocessing
+import os
 import statistics
 import time
 from collections.abc import Iterator
@@ -29,6 +30,9 @@ Entry = tuple[str, str, Case]
 
 
 def start_workers() -> dict[str, ProcessPoolExecutor]:
+    # Some machines pin OpenBLAS to an old processor, which would understate the product rate.
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+        os.environ.pop(name, None)
     spawn = multiprocessing.get_context("spawn")
     return {b: ProcessPoolExecutor(1, spawn, contenders.start_worker, (b,)) for b in BACKENDS}
 

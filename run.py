@@ -1,0 +1,89 @@
+"""Runs the demo or the tests from a checkout, with nothing installed but Python.
+
+    python run.py demo
+    python run.py test
+
+Each sets up a virtual environment in .venv, or in SEQKIT_VENV, and reuses it next time.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import time
+import venv
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+VENV = Path(os.environ.get("SEQKIT_VENV", ROOT / ".venv")).resolve()
+PYTHON = str(VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python"))
+
+# The tests run on the torch release that the benchmarks use.
+TEST_TORCH = "torch==2.13.0"
+OLDEST_KERAS = "keras==3.15.1"
+#: Where Keras releases differ in ways that matter here: masks, saving and private names.
+ON_OLDEST_KERAS = [
+    "tests/recurrent/test_padding.py",
+    "tests/recurrent/test_accelerate.py",
+    "tests/recurrent/test_saving.py",
+    "tests/recurrent/test_state_and_dropout.py",
+    "tests/templates/test_sentiment.py",
+    "tests/export/test_models.py",
+]
+
+
+def install(*arguments: str) -> None:
+    if not Path(PYTHON).exists():
+        venv.create(VENV, with_pip=True)
+    print("Installing", *arguments, flush=True)
+    subprocess.run([PYTHON, "-m", "pip", "install", "--quiet", *arguments], check=True)
+
+
+def demo() -> int:
+    backend = os.environ.get("KERAS_BACKEND") or "jax"
+    install("--editable", f"{ROOT}[{backend},export]")
+    environment = os.environ | {"KERAS_BACKEND": backend}
+    return subprocess.run([PYTHON, "-m", "seqkit", "demo"], env=environment).returncode
+
+
+def test() -> int:
+    install("--editable", f"{ROOT}[jax,torch,tensorflow,export,dev]", TEST_TORCH)
+    oldest = VENV / OLDEST_KERAS.replace("==", "-")
+    if not oldest.exists():
+        install("--no-deps", "--target", str(oldest), OLDEST_KERAS)
+    each = ["-m", "not once"]
+    suites = [
+        ("backend-independent", {"KERAS_BACKEND": "jax"}, ["-m", "once"]),
+        *((name, {"KERAS_BACKEND": name}, each) for name in ("jax", "tensorflow", "torch")),
+        (OLDEST_KERAS, {"KERAS_BACKEND": "jax", "PYTHONPATH": str(oldest)}, each + ON_OLDEST_KERAS),
+    ]
+    print(f"Running {len(suites)} suites. Each prints when it ends.", flush=True)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return int(any(list(pool.map(pytest, *zip(*suites, strict=True)))))
+
+
+def pytest(title: str, variables: dict[str, str], arguments: list[str]) -> int:
+    start = time.monotonic()
+    result = subprocess.run(
+        [PYTHON, "-m", "pytest", "-q", "-p", "no:cacheprovider", *arguments],
+        cwd=ROOT,
+        env=os.environ | variables,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    print(f"\n{title}, {time.monotonic() - start:.0f} s\n{result.stdout}", flush=True)
+    return result.returncode
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("command", choices=["demo", "test"])
+    command = {"demo": demo, "test": test}[parser.parse_args().command]
+    if sys.version_info < (3, 11):  # noqa: UP036  This runs before anything is installed.
+        sys.exit("seqkit needs Python 3.11 or later.")
+    try:
+        sys.exit(command())
+    except subprocess.CalledProcessError:
+        sys.exit("The installation failed. pip's messages are above.")

@@ -7,4 +7,13 @@ from seqkit.layers.pooling import MaxPooling
 from seqkit.layers.recurrent import Recurrent
 from seqkit.layers.standard import GRU, LSTM, SimpleRNN
 
-__all__ = ["GRU", "LSTM", "Bidirectional", "Blend", "MaxPooling", "NgramScores", "Recurrent", "SimpleRNN"]
+__all__ = [
+    "GRU",
+    "LSTM",
+    "Bidirectional",
+    "Blend",
+    "MaxPooling",
+    "NgramScores",
+    "Recurrent",
+    "SimpleRNN",
+]

@@ -1,5 +1,6 @@
 """One recurrent layer, ready to be timed, from seqkit or from a peer. Runs in a worker process."""
 
+import importlib
 import os
 import time
 import warnings
@@ -10,6 +11,7 @@ import numpy as np
 
 
 class Case(NamedTuple):
+    #: The name of a layer that Keras has, or the import path of a cell.
     cell: str
     batch: int
     steps: int
@@ -57,7 +59,12 @@ def prepare(name: str, case: Case) -> tuple[Callable[[], Any], str]:
 
     spare_tensorflow()
     layers = seqkit.layers if name == "seqkit" else keras.layers
-    layer = getattr(layers, case.cell)(case.units, return_sequences=True)
+    if hasattr(layers, case.cell):
+        layer = getattr(layers, case.cell)(case.units, return_sequences=True)
+    else:
+        module, _, kind = case.cell.rpartition(".")
+        cell = getattr(importlib.import_module(module), kind)(case.units)
+        layer = (layers.Recurrent if name == "seqkit" else layers.RNN)(cell, return_sequences=True)
     layer.build(inputs.shape)
     mask = np.arange(case.steps) < case.lengths()[:, None] if case.ragged else None
     tensors = [None if a is None else keras.ops.array(a) for a in (inputs, mask, gradient)]

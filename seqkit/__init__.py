@@ -9,7 +9,18 @@ from typing import TYPE_CHECKING, Any
 from seqkit.backend import prefer_installed
 
 if TYPE_CHECKING:
-    from seqkit import callbacks, cells, data, export, kernels, layers, runtime, templates, training
+    from seqkit import (
+        callbacks,
+        cells,
+        data,
+        export,
+        kernels,
+        layers,
+        runtime,
+        templates,
+        testing,
+        training,
+    )
     from seqkit.layers.acceleration import accelerate
     from seqkit.templates import load
 
@@ -25,6 +36,7 @@ __all__ = [
     "load",
     "runtime",
     "templates",
+    "testing",
     "training",
 ]
 _FUNCTIONS = {"accelerate": "seqkit.layers.acceleration", "load": "seqkit.templates"}

@@ -1,17 +1,25 @@
 """The base of all cells."""
 
 import inspect
+import random
 from collections.abc import Sequence
-from functools import cache
-from typing import Any, Self
+from functools import cache, partial
+from typing import Any, ClassVar, Self
 
 import keras
+import numpy as np
 from keras import constraints, initializers, ops, regularizers
 
 from seqkit.errors import InputError
 
 #: A tensor of the current backend, or a symbolic one.
 Tensor = Any
+
+
+def positive_integer(name: str, value: Any) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value < 1:
+        raise InputError(f"{name} must be a positive integer, not {value!r}.")
+    return int(value)
 
 
 class Cell(keras.Layer):
@@ -33,15 +41,23 @@ class Cell(keras.Layer):
     Args:
         units: The width of the output.
         use_bias: Whether `add_gates` creates a bias.
+        chrono: The longest dependency to expect, in steps. The biases of `memory_gates` then start
+            with time scales spread up to it (Tallec and Ollivier 2018).
         kernel_initializer, recurrent_initializer, bias_initializer: As in Keras, for the weights
             that `add_gates` creates. So are the three regularizers and the three constraints.
     """
+
+    #: For each gate: 1 if opening it keeps the memory, -1 if it overwrites it, or else 0.
+    memory_gates: ClassVar[tuple[int, ...]] = ()
+    #: Whether each unit of each state may skip a step without the others.
+    takes_zoneout: ClassVar[bool] = True
 
     def __init__(
         self,
         units: int,
         *,
         use_bias: bool = True,
+        chrono: int | None = None,
         kernel_initializer: Any = "glorot_uniform",
         recurrent_initializer: Any = "orthogonal",
         bias_initializer: Any = "zeros",
@@ -54,10 +70,14 @@ class Cell(keras.Layer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        if isinstance(units, bool) or not hasattr(units, "__index__") or units < 1:
-            raise InputError(f"units must be a positive integer, not {units!r}.")
-        self.units = int(units)
+        self.units = positive_integer("units", units)
         self.use_bias = use_bias
+        if chrono is not None and not (self.memory_gates and use_bias):
+            name = type(self).__name__
+            raise InputError(f"chrono needs memory_gates and a bias, which this {name} lacks.")
+        if chrono is not None and positive_integer("chrono", chrono) < 2:
+            raise InputError(f"chrono must be at least 2 steps, not {chrono}.")
+        self.chrono = chrono
         self.kernel_initializer = initializers.get(kernel_initializer)
         self.recurrent_initializer = initializers.get(recurrent_initializer)
         self.bias_initializer = initializers.get(bias_initializer)
@@ -95,16 +115,45 @@ class Cell(keras.Layer):
         input_shape: Sequence[int],
         gates: int,
         *,
-        bias_shape: Sequence[int] | None = None,
-        bias_initializer: Any = None,
+        recurrent: bool = True,
+        open_gate: int | None = None,
+        bias_rows: int = 1,
     ) -> None:
-        """Create `kernel`, `recurrent_kernel` and `bias`, with `units` columns for each gate."""
+        """Create `kernel`, `recurrent_kernel` and `bias`, with `units` columns for each gate.
+
+        Args:
+            recurrent: Whether to create `recurrent_kernel`, which multiplies the first state.
+            open_gate: The index of a gate whose bias starts at 1.
+            bias_rows: More than 1 makes the bias a matrix.
+        """
         width = gates * self.units
-        self.kernel = self._add("kernel", "kernel", (input_shape[-1], width))
-        self.recurrent_kernel = self._add("recurrent_kernel", "recurrent", (self.units, width))
+        self.kernel = self.add_kernel("kernel", input_shape[-1], width)
+        if recurrent:
+            rows = self.state_size[0]
+            self.recurrent_kernel = self._add("recurrent_kernel", "recurrent", (rows, width))
         self.bias: Tensor = None
         if self.use_bias:
-            self.bias = self._add("bias", "bias", bias_shape or (width,), bias_initializer)
+            shape = (width,) if bias_rows == 1 else (bias_rows, width)
+            self.bias = self._add("bias", "bias", shape, partial(self._first_bias, open_gate))
+
+    def add_kernel(self, name: str, rows: int, columns: int) -> Any:
+        """A matrix with the initializer, regularizer and constraint of `kernel`."""
+        return self._add(name, "kernel", (rows, columns))
+
+    def _first_bias(self, open_gate: int | None, shape: Sequence[int], dtype: Any = None) -> Tensor:
+        bias = self.bias_initializer(shape, dtype=dtype)
+        starts = {} if open_gate is None else {open_gate: np.ones(self.units)}
+        if self.chrono:
+            # Seeded from `random`, as Keras's own initializers are.
+            rng = np.random.default_rng(random.getrandbits(64))
+            scales = np.log(rng.uniform(1, self.chrono - 1, self.units))
+            starts = {gate: sign * scales for gate, sign in enumerate(self.memory_gates) if sign}
+        if not starts:
+            return bias
+        values = np.full(shape, np.nan)
+        for gate, start in starts.items():
+            values.flat[gate * self.units : (gate + 1) * self.units] = start
+        return ops.where(np.isnan(values), bias, ops.array(values, dtype))
 
     def _add(self, name: str, kind: str, shape: Sequence[int], initializer: Any = None) -> Any:
         return self.add_weight(

@@ -27,6 +27,8 @@ class GRUCell(Cell):
         use_bias, **kwargs: See `Cell`.
     """
 
+    memory_gates = (1, 0, 0)
+
     def __init__(
         self,
         units: int,
@@ -43,7 +45,7 @@ class GRUCell(Cell):
         self.reset_after = reset_after
 
     def build(self, input_shape: Sequence[int]) -> None:
-        self.add_gates(input_shape, 3, bias_shape=(2, 3 * self.units) if self.reset_after else None)
+        self.add_gates(input_shape, 3, bias_rows=2 if self.reset_after else 1)
 
     def step(self, inputs: Tensor, state: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
         (h,), gates = state, 2 * self.units

@@ -26,6 +26,8 @@ class LSTMCell(Cell):
         use_bias, **kwargs: See `Cell`.
     """
 
+    memory_gates = (-1, 1, 0, 0)
+
     def __init__(
         self,
         units: int,
@@ -46,11 +48,7 @@ class LSTMCell(Cell):
         return [self.units, self.units]
 
     def build(self, input_shape: Sequence[int]) -> None:
-        def remembering(shape: Sequence[int], dtype: Any = None) -> Tensor:
-            i, f, g, o = ops.split(self.bias_initializer(shape, dtype=dtype), 4)
-            return ops.concatenate([i, ops.ones_like(f), g, o])
-
-        self.add_gates(input_shape, 4, bias_initializer=self.unit_forget_bias and remembering)
+        self.add_gates(input_shape, 4, open_gate=1 if self.unit_forget_bias else None)
 
     def step(self, inputs: Tensor, state: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
         h, c = state

@@ -16,7 +16,7 @@ from seqkit.kernels.cpu.operation import Operation, Workspace
 from seqkit.kernels.graph import Step
 from seqkit.kernels.lowering import lower
 from seqkit.kernels.sweep import Options, Tensors
-from seqkit.kernels.trace import Trace, Unsupported, trace
+from seqkit.kernels.trace import Trace, Unsupported, Variant, trace
 
 PathName = Literal["auto", "cpu", "portable"]
 # Not thread-local: the backends trace and differentiate on threads of their own.
@@ -63,16 +63,16 @@ class _Analysis:
     workspace: Workspace | None = None
 
 
-_analyses: WeakKeyDictionary[Cell, dict[bool, _Analysis]] = WeakKeyDictionary()
+_analyses: WeakKeyDictionary[Cell, dict[Variant, _Analysis]] = WeakKeyDictionary()
 
 
-def _analyse(cell: Cell, features: int, noisy: bool) -> _Analysis:
+def _analyse(cell: Cell, features: int, variant: Variant) -> _Analysis:
     known = _analyses.setdefault(cell, {})
-    if noisy in known:
-        return known[noisy]
-    found = _Analysis()
+    if variant in known:
+        return known[variant]
+    found, traced = _Analysis(), None
     try:
-        traced = trace(cell, features, noisy)
+        traced = trace(cell, features, variant)
         found.has_own_output = traced.output is not traced.new_state[0]
         found.noise_width = 0 if traced.noise is None else traced.noise.shape[-1]
         if not traced.is_pure:
@@ -80,25 +80,25 @@ def _analyse(cell: Cell, features: int, noisy: bool) -> _Analysis:
         found.trace = traced
         found.step, found.workspace = lower(traced), Workspace()
     except Unsupported as error:
-        if noisy and not found.noise_width:
-            name = type(cell).__name__
-            raise InputError(f"{name} cannot take recurrent_dropout, because {error}.") from error
+        if traced is None and variant != Variant():
+            name, option = type(cell).__name__, "recurrent_dropout" if variant.noisy else "zoneout"
+            raise InputError(f"{name} cannot take {option}, because {error}.") from error
         found.obstacle = str(error)
-    return known.setdefault(noisy, found)
+    return known.setdefault(variant, found)
 
 
 def noise_width(cell: Cell, features: int) -> int:
     """The width of a built cell's recurrent dropout mask."""
-    return _analyse(cell, features, noisy=True).noise_width
+    return _analyse(cell, features, Variant(noisy=True)).noise_width
 
 
-def choose(cell: Cell, inputs: Any, noisy: bool = False) -> Path:
+def choose(cell: Cell, inputs: Any, variant: Variant) -> Path:
     """The path that a built cell takes on these inputs, here and now."""
     if _requests[-1] == "portable":
         return Path("portable", 'use_path("portable") is in force')
     dtype = keras.backend.standardize_dtype(inputs.dtype)
     obstacle = (
-        _analyse(cell, inputs.shape[-1], noisy).obstacle
+        _analyse(cell, inputs.shape[-1], variant).obstacle
         or backends.current().obstacle(inputs)
         or (dtype == "float64" and "the kernel computes in float32, and the layer in float64")
     )
@@ -111,9 +111,10 @@ def choose(cell: Cell, inputs: Any, noisy: bool = False) -> Path:
 
 def run(cell: Cell, given: Tensors, options: Options) -> tuple[Any, Any, list[Any]]:
     """The outputs at every position (or None), the last output, and the last state."""
-    noisy, count = given.noise is not None, len(given.state)
+    variant = Variant(given.noise is not None, options.zoneout, given.keep is not None)
+    count = len(given.state)
     features, dtype = given.inputs.shape[-1], given.inputs.dtype
-    analysis = _analyse(cell, features, noisy)
+    analysis = _analyse(cell, features, variant)
     if analysis.has_own_output:
 
         def extended(state: Any) -> list[Any]:
@@ -128,9 +129,11 @@ def run(cell: Cell, given: Tensors, options: Options) -> tuple[Any, Any, list[An
         outputs = ops.zeros((ops.shape(given.inputs)[0], 0, cell.output_size), dtype)
         return outputs, given.state[-1 if analysis.has_own_output else 0], list(given.state[:count])
 
-    if choose(cell, given.inputs, noisy).name == "portable":
-        # An impure step holds this call's tensors, so only dropout is worth tracing it again for.
-        traced = analysis.trace or (trace(cell, features, noisy) if noisy else None)
+    if choose(cell, given.inputs, variant).name == "portable":
+        # An impure step holds this call's tensors, so it is traced again only if it must be.
+        traced = analysis.trace or (
+            trace(cell, features, variant) if variant != Variant() else None
+        )
         outputs, last, state = portable.run(cell, traced, given, options)
         return outputs, last, state[:count]
 

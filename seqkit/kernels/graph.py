@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 #: Sources that are handed to a step. A "carry" is the gradient of a new state.
-GIVEN = ("input", "noise", "weight", "state", "carry", "output")
+GIVEN = ("input", "noise", "keep", "weight", "state", "carry", "output")
 #: Sources that need a whole row of their argument, and so end a run of elementwise work.
 BARRIERS = ("product", "sum")
 
@@ -178,5 +178,7 @@ class Step:
     new_state: tuple[Row, ...]
     #: Which of the states is the output.
     output: int
+    #: The widths of the masks for recurrent dropout and zoneout, or 0.
     noise_width: int
+    keep_width: int
     weight_shapes: tuple[tuple[int, ...], ...]

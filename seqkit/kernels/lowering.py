@@ -55,6 +55,7 @@ def lower(trace: Trace) -> Step:
     inputs = given("input", trace.inputs)
     state = [given("state", tensor, index) for index, tensor in enumerate(trace.state)]
     noise_width = 0 if trace.noise is None else given("noise", trace.noise).width
+    keep_width = 0 if trace.keep is None else given("keep", trace.keep).width
     replay(trace.calls, values, _evaluate)
 
     new_state = [_row(values[id(tensor)]) for tensor in trace.new_state]
@@ -63,7 +64,7 @@ def lower(trace: Trace) -> Step:
         new_state.append(_row(values[id(trace.output)]))
         state.append(graph.node("state", (), trace.output.shape[-1], len(state)))
     output = 0 if trace.output is trace.new_state[0] else len(state) - 1
-    return Step(inputs, tuple(state), tuple(new_state), output, noise_width, shapes)
+    return Step(inputs, tuple(state), tuple(new_state), output, noise_width, keep_width, shapes)
 
 
 def _evaluate(call: Call, *args: Any, **kwargs: Any) -> list[Row | Weight]:

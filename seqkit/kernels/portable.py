@@ -31,7 +31,7 @@ def run(
         step: StepFunction = lambda now, state: bound.step(now[0], state)  # noqa: E731
         sequences = [by_time(inputs)]
     else:
-        step, sequences = _hoist(trace, by_time(inputs), given)
+        step, sequences = _hoist(trace, by_time, inputs, given)
     flags = {name: getattr(given, name) for name in ("mask", "reset")}
     flags = {name: by_time(flag[:, :, None]) for name, flag in flags.items() if flag is not None}
 
@@ -66,9 +66,12 @@ def _evaluate(call: Call, *args: Any, **kwargs: Any) -> list[Any]:
     return tree.flatten(call.operation(*args, **kwargs))
 
 
-def _hoist(trace: Trace, inputs: Any, given: Tensors) -> tuple[StepFunction, list[Any]]:
+def _hoist(
+    trace: Trace, by_time: Callable[[Any], Any], inputs: Any, given: Tensors
+) -> tuple[StepFunction, list[Any]]:
     """Take the work on weights alone, and the products of the inputs, out of the loop."""
-    varying = downstream(trace.calls, [trace.inputs, *trace.state])
+    given_each_step = [t for t in (trace.inputs, trace.keep, *trace.state) if t is not None]
+    varying = downstream(trace.calls, given_each_step)
     projections = [
         call
         for call in trace.calls
@@ -79,11 +82,14 @@ def _hoist(trace: Trace, inputs: Any, given: Tensors) -> tuple[StepFunction, lis
     fixed[id(trace.noise)] = given.noise
     replay((call for call in trace.calls if not call.reads(varying)), fixed, _evaluate)
 
+    inputs = by_time(inputs)
     sequences = {id(c.outputs[0]): ops.matmul(inputs, fixed[id(c.args[1])]) for c in projections}
     results = [trace.output, *trace.new_state]
     read = {id(argument) for call in inside for argument in call.arguments} | {*map(id, results)}
     if id(trace.inputs) in read or not sequences:
         sequences[id(trace.inputs)] = inputs
+    if trace.keep is not None:
+        sequences[id(trace.keep)] = by_time(given.keep)
 
     def step(now: Sequence[Any], state: list[Any]) -> tuple[Any, list[Any]]:
         values = fixed | dict(zip([*sequences, *map(id, trace.state)], [*now, *state], strict=True))

@@ -6,7 +6,8 @@ time loop. Nothing here is particular to one kind of processor.
 
 Places are columns in these spaces, each of which has a row for every:
 
-    input, output, input_gradient   position in the batch (backward, output holds its gradient)
+    input, keep, input_gradient     position in the batch
+    output                          position in the batch (backward, output holds its gradient)
     noise                           sequence
     state, step                     sequence in flight (backward, state holds its gradient)
     chunk                           real step of the chunk of time in flight
@@ -201,7 +202,7 @@ class _Planner:
         self.moment(row, phase)
         if (
             len(row) == 1
-            and row[0].op not in ("input", "noise", "weight")
+            and row[0].op not in ("input", "noise", "keep", "weight")
             and row[0] in self.places
         ):
             return self.places[row[0]]

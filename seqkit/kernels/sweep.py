@@ -16,6 +16,8 @@ class Options(NamedTuple):
     zero_padding: bool = False
     training: bool = False
     unroll: bool = False
+    #: For each state, the share of its old value that a step keeps when there is no `keep` mask.
+    zoneout: tuple[float, ...] = ()
 
 
 class Tensors(NamedTuple):
@@ -33,6 +35,8 @@ class Tensors(NamedTuple):
     reset: Any = None
     #: The recurrent dropout mask, (batch, width).
     noise: Any = None
+    #: The zoneout mask: 1 where a unit skips a step. (batch, steps, the widths of the states).
+    keep: Any = None
 
     def map(self, function: Callable[[Any], Any]) -> "Tensors":
         return self.filled(map(function, self.flat()))

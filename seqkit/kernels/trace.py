@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
 
 from keras import KerasTensor, ops, tree
 
@@ -12,6 +13,16 @@ from seqkit.errors import InputError
 
 class Unsupported(Exception):
     """A step cannot take a path. The message completes "because ..."."""
+
+
+class Variant(NamedTuple):
+    """What the layer adds to a cell's step."""
+
+    #: A mask multiplies all that meets `recurrent_kernel`.
+    noisy: bool = False
+    #: Zoneout: each state keeps this share of its old value, or what a mask says if `sampled`.
+    zoneout: tuple[float, ...] = ()
+    sampled: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +55,9 @@ class Trace:
     inputs: KerasTensor
     state: list[KerasTensor]
     weights: list[KerasTensor]
-    #: The recurrent dropout mask, if the step was traced with one.
+    #: The masks for recurrent dropout and zoneout, if the step was traced with them.
     noise: KerasTensor | None
+    keep: KerasTensor | None
     calls: list[Call]
     output: KerasTensor
     new_state: list[KerasTensor]
@@ -61,8 +73,7 @@ class Trace:
         )
 
 
-def trace(cell: Cell, features: int, noisy: bool) -> Trace:
-    """Trace `cell.step`. If `noisy`, a mask multiplies all that meets `recurrent_kernel`."""
+def trace(cell: Cell, features: int, variant: Variant) -> Trace:
     inputs = KerasTensor((None, features))
     state = [KerasTensor((None, width)) for width in cell.state_size]
     weights = {name: KerasTensor(weight.shape) for name, weight in cell.named_weights().items()}
@@ -83,10 +94,22 @@ def trace(cell: Cell, features: int, noisy: bool) -> Trace:
             f"{type(cell).__name__}.step must return (output, new_state) with the widths in "
             f"output_size and state_size, {expected}, but returned {widths}."
         )
+    keep = KerasTensor((None, sum(cell.state_size))) if variant.sampled else None
+    if variant.zoneout:
+        zoned = _zone_out(state, new_state, variant.zoneout, keep)
+        output, new_state = zoned[0] if output is new_state[0] else output, zoned
     calls, noise = _calls([output, *new_state]), None
-    if noisy:
+    if variant.noisy:
         calls, noise = _add_noise(calls, weights.get("recurrent_kernel"))
-    return Trace(inputs, state, list(weights.values()), noise, calls, output, new_state)
+    return Trace(inputs, state, list(weights.values()), noise, keep, calls, output, new_state)
+
+
+def _zone_out(
+    old: list[KerasTensor], new: list[KerasTensor], rates: Sequence[float], keep: KerasTensor | None
+) -> list[KerasTensor]:
+    edges = list(accumulate((state.shape[-1] for state in old), initial=0))
+    shares = rates if keep is None else [keep[:, start:stop] for start, stop in pairwise(edges)]
+    return [a * share + b * (1 - share) for a, b, share in zip(old, new, shares, strict=True)]
 
 
 def _calls(results: Sequence[KerasTensor]) -> list[Call]:

@@ -80,7 +80,7 @@ def _counterpart(layer: Any) -> Recurrent | Bidirectional | None:
         ours = _CELLS[type(layer.cell)]
         names = [*ours.cell_class.option_names(), *OPTIONS]
         # Keras keeps some options on the layer and some on its cell.
-        options = {n: getattr(layer.cell if hasattr(layer.cell, n) else layer, n) for n in names}
+        options = {n: getattr(x, n) for x in (layer, layer.cell) for n in names if hasattr(x, n)}
         fast = ours(**keras.Layer.get_config(layer) | options)
     else:
         return None

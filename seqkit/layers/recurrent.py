@@ -12,7 +12,9 @@ from seqkit.cells.base import Cell, Tensor
 from seqkit.errors import InputError
 from seqkit.kernels import Path, engine
 from seqkit.kernels.sweep import Options, Tensors
+from seqkit.kernels.trace import Variant
 from seqkit.layers.base import SequenceLayer, require_shape
+from seqkit.layers.noise import Noise
 
 
 @keras.saving.register_keras_serializable("seqkit")
@@ -36,7 +38,10 @@ class Recurrent(SequenceLayer):
         zero_output_for_mask: Output zeros at masked steps.
         dropout: The share of input features to drop in training, the same ones at every step.
         recurrent_dropout: Likewise for the state where it meets `recurrent_kernel`.
-        seed: For dropout.
+        weight_dropout: The share of `recurrent_kernel` to drop for each batch (Merity et al. 2018).
+        zoneout: The chance that a unit of the state skips a step in training (Krueger et al.
+            2017): one rate, or one for each state. At other times it keeps that share of its value.
+        seed: For all of these.
     """
 
     def __init__(
@@ -50,14 +55,14 @@ class Recurrent(SequenceLayer):
         zero_output_for_mask: bool = False,
         dropout: float = 0.0,
         recurrent_dropout: float = 0.0,
+        weight_dropout: float = 0.0,
+        zoneout: float | Sequence[float] = 0.0,
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
         if not isinstance(cell, Cell):
             raise InputError(f"cell must be an instance of seqkit.cells.Cell, not {cell!r}.")
-        for name, rate in (("dropout", dropout), ("recurrent_dropout", recurrent_dropout)):
-            if not 0 <= rate < 1:
-                raise InputError(f"{name} must be at least 0 and less than 1, not {rate!r}.")
+        noise = Noise.checked(cell, dropout, recurrent_dropout, weight_dropout, zoneout=zoneout)
         super().__init__(**{"dtype": cell.dtype_policy, "trainable": cell.trainable, **kwargs})
         self.cell = cell
         self.return_sequences = return_sequences
@@ -68,8 +73,10 @@ class Recurrent(SequenceLayer):
         self.zero_output_for_mask = zero_output_for_mask
         self.dropout = dropout
         self.recurrent_dropout = recurrent_dropout
+        self.weight_dropout = weight_dropout
+        self.zoneout = list(noise.zoneout)
         self.seed = seed
-        if dropout or recurrent_dropout:
+        if any(noise):
             self.seed_generator = keras.random.SeedGenerator(seed)
         # Out of Keras's sight, so that the state is not among the weights: see `variables`.
         self._carried = SimpleNamespace(state=[])
@@ -81,8 +88,7 @@ class Recurrent(SequenceLayer):
         self.input_spec = keras.InputSpec(ndim=3, axes={-1: features})
         if not self.cell.built:
             self.cell.build((batch, features))
-        if self.recurrent_dropout:
-            engine.noise_width(self.cell, features)  # Refuses a cell that cannot take it.
+        self._noise().require_fit(self.cell, features)
         if self.stateful and not self._carried.state:
             if batch is None:
                 raise InputError(
@@ -123,7 +129,9 @@ class Recurrent(SequenceLayer):
         if not self.built:
             raise InputError(f"Call or build the layer {self.name!r} before asking for its path.")
         inputs = ops.zeros((1, 1, self.input_spec.axes[-1]), self.compute_dtype)
-        return engine.choose(self.cell, inputs, noisy=bool(self.recurrent_dropout))
+        return engine.choose(
+            self.cell, inputs, Variant(bool(self.recurrent_dropout), tuple(self.zoneout))
+        )
 
     def sweep(
         self,
@@ -147,34 +155,24 @@ class Recurrent(SequenceLayer):
         training: bool,
     ) -> tuple[Tensor, list[Tensor]]:
         """The output, in the order of the inputs whatever the direction, and the last state."""
-        dtype = self.compute_dtype
-        sequences, *weights = _tensors([sequences, *self.cell.named_weights().values()], dtype)
-        batch, steps, features = ops.shape(sequences)
-        if self.unroll and not isinstance(steps, int):
+        sequences, *weights = _tensors(
+            [sequences, *self.cell.named_weights().values()], self.compute_dtype
+        )
+        if self.unroll and sequences.shape[1] is None:
             raise InputError("unroll=True needs a known number of steps.")
-        noise = None
-        if training and self.dropout:
-            sequences = sequences * self._noise(self.dropout, (batch, 1, features))
-        if training and self.recurrent_dropout:
-            width = engine.noise_width(self.cell, features)
-            noise = self._noise(self.recurrent_dropout, (batch, width))
         if reset is not None and self.go_backwards:
             reset = _boundaries_from_behind(reset, mask)
-        given = Tensors(
-            inputs=sequences,
-            state=self._first_state(state, sequences),
-            weights=weights,
-            fresh=[] if reset is None else self.get_initial_state(1),
-            mask=mask,
-            reset=reset,
-            noise=noise,
-        )
+        fresh = [] if reset is None else self.get_initial_state(1)
+        given = Tensors(sequences, self._first_state(state, sequences), weights, fresh, mask, reset)
+        if training and any(noise := self._noise()):
+            given = noise.apply(self.cell, given, self.seed_generator)
         options = Options(
             self.go_backwards,
             self.return_sequences,
             self.zero_output_for_mask,
             training,
             self.unroll,
+            tuple(self.zoneout),
         )
         outputs, last, state = engine.run(self.cell, given, options)
         if self.stateful:
@@ -200,9 +198,8 @@ class Recurrent(SequenceLayer):
         for variable, value in zip(self._carried.state, state, strict=True):
             variable.assign(ops.cast(ops.stop_gradient(value), self.variable_dtype))
 
-    def _noise(self, rate: float, shape: tuple[Any, ...]) -> Tensor:
-        ones = ops.ones(shape, self.compute_dtype)
-        return keras.random.dropout(ones, rate, seed=self.seed_generator)
+    def _noise(self) -> Noise:
+        return Noise(self.dropout, self.recurrent_dropout, self.weight_dropout, tuple(self.zoneout))
 
     def compute_output_shape(self, sequences_shape: Sequence[Any]) -> Any:
         leading = sequences_shape[: 2 if self.return_sequences else 1]

@@ -20,7 +20,7 @@ from seqkit.kernels.cpu import compiler, division, kernel, operation, products
 from seqkit.kernels.cpu.operation import NO_TICKET, Operation, Workspace
 from seqkit.kernels.lowering import lower
 from seqkit.kernels.sweep import Options, Tensors
-from seqkit.kernels.trace import trace
+from seqkit.kernels.trace import Variant, trace
 
 pytestmark = pytest.mark.once
 
@@ -29,7 +29,7 @@ pytestmark = pytest.mark.once
 def lstm(features, units):
     cell = LSTMCell(units)
     cell.build((None, features))
-    return lower(trace(cell, features, noisy=False)), randomize(cell).get_weights()
+    return lower(trace(cell, features, Variant())), randomize(cell).get_weights()
 
 
 def problem(features, units, mask, reverse=False):

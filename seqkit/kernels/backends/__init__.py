@@ -3,6 +3,7 @@
 scan(step, state, sequences)   the time loop of the portable path
 obstacle(inputs)               why CPU kernels cannot run here and now, or None
 call(operation, tensors)       a CPU kernel, as a differentiable operation of the backend
+differentiate(loss, ...)       the gradients that `seqkit.testing` compares
 """
 
 import importlib

@@ -67,3 +67,14 @@ def _on_host(fill: Any, results: Any, *arguments: Any) -> Any:
     host = jax.custom_jvp(buffer_callback(callback, results, vmap_method="sequential"))
     host.defjvp(refuse_second_derivative)
     return host(*arguments)
+
+
+def differentiate(loss: Any, tensors: list[Any], variables: list[Any]) -> tuple[Any, Any]:
+    """`loss(*tensors)` gives a number and results. Returns the results, and all the gradients."""
+
+    def stateless(tensors: list[Any], values: list[Any]) -> Any:
+        with keras.StatelessScope(list(zip(variables, values, strict=True))):
+            return loss(*tensors)
+
+    gradient = jax.jit(jax.grad(stateless, argnums=(0, 1), has_aux=True))
+    return gradient(tensors, [variable.value for variable in variables])[::-1]

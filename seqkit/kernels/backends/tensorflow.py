@@ -107,3 +107,11 @@ def _on_host(function: Callable[..., Any], arguments: Any, specs: list[Any]) -> 
     for result, spec in zip(results, specs, strict=True):
         result.set_shape(spec.shape)
     return results
+
+
+def differentiate(loss: Any, tensors: list[Any], variables: list[Any]) -> tuple[Any, Any]:
+    """`loss(*tensors)` gives a number and results. Returns the results, and all the gradients."""
+    with tf.GradientTape() as tape:
+        tape.watch(tensors)
+        value, results = loss(*tensors)
+    return results, tape.gradient(value, tensors + variables, unconnected_gradients="zero")

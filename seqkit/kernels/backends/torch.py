@@ -58,3 +58,10 @@ class _Sweep(torch.autograd.Function):
         found = [None] * (3 if gradients.inputs is None else 2)
         found += map(torch.from_numpy, gradients.flat())
         return (*found, *[None] * (len(context.needs_input_grad) - len(found)))
+
+
+def differentiate(loss: Any, tensors: list[Any], variables: list[Any]) -> tuple[Any, Any]:
+    """`loss(*tensors)` gives a number and results. Returns the results, and all the gradients."""
+    leaves = [tensor.requires_grad_() for tensor in tensors] + [v.value for v in variables]
+    value, results = loss(*tensors)
+    return results, torch.autograd.grad(value, leaves, materialize_grads=True)

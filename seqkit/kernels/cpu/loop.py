@@ -44,6 +44,7 @@ class Call(NamedTuple):
     reset: int
     input: int
     noise: int
+    keep: int
     output: int
     input_gradient: int
 
@@ -208,6 +209,8 @@ class Loop:
             return start + rows[space] * stride(self.plan, space)
         if position is not None and space in ("input", "input_gradient"):
             return start + position * self.step.inputs.width
+        if position is not None and space == "keep":
+            return start + position * self.step.keep_width
         if position is not None and space == "output":
             return start + position * f["output_stride"]
         if position is not None and space == "noise":

@@ -123,7 +123,7 @@ class Operation:
 
     def _checked(self, given: Tensors) -> Tensors:
         """The kernel trusts its addresses, and some shapes are known only now."""
-        inputs, state, weights, fresh, mask, reset, noise = given
+        inputs, state, weights, fresh, mask, reset, noise, keep = given
         flags = batch, _ = inputs.shape[:2]
         widths = [state.width for state in self.step.state]
         return Tensors(
@@ -137,10 +137,12 @@ class Operation:
             np.ones(flags, bool) if mask is None else _dense("mask", mask, flags),
             np.zeros(flags, bool) if reset is None else _dense("reset", reset, flags),
             None if noise is None else _dense("noise", noise, (batch, self.step.noise_width)),
+            None if keep is None else _dense("keep", keep, (*flags, self.step.keep_width)),
         )
 
     def _call(self, given: Tensors, outputs: np.ndarray, input_gradient: Any = None) -> Call:
-        arrays = (given.mask, given.reset, given.inputs, given.noise, outputs, input_gradient)
+        arrays: tuple[Any, ...] = (given.mask, given.reset, given.inputs, given.noise, given.keep)
+        arrays += (outputs, input_gradient)
         return Call(
             given.inputs.shape[1],
             -1 if self.options.reverse else 1,

@@ -1,0 +1,65 @@
+import keras
+import pytest
+from keras import ops
+from support.cells import Cumulative, MinimalGated, Normalized
+
+import seqkit
+from seqkit import cells
+from seqkit.layers import Recurrent
+from seqkit.testing import check_cell
+
+OURS = [getattr(cells, name) for name in cells.__all__ if name != "Cell"]
+
+
+@pytest.mark.parametrize("kind", [*OURS, Normalized, Cumulative])
+def test_cells_pass(kind):
+    check_cell(kind(7), export=False)
+
+
+def test_every_cell_takes_the_kernel_and_exports():
+    """In one file, since each conversion takes seconds."""
+    inputs = keras.Input((None, 5))
+    layers = [Recurrent(kind(7), return_sequences=True) for kind in OURS]
+    layers.append(seqkit.layers.LSTM(7, return_sequences=True, zoneout=0.2))
+    model = keras.Model(inputs, [layer(inputs) for layer in layers])
+    assert not [layer.name for layer in layers if "its step uses" in layer.path().reason]
+    assert seqkit.export.to_tflite(model, "cells.tflite", tolerance=1e-4).error < 1e-4
+
+
+class MixesRows(MinimalGated):
+    def step(self, inputs, state):
+        return super().step(inputs - ops.mean(inputs, axis=0, keepdims=True), state)
+
+
+class Unbounded(MinimalGated):
+    def step(self, inputs, state):
+        return super().step(ops.where(inputs > 0, ops.sqrt(inputs), 0.0), state)
+
+
+class Forgetful(MinimalGated):
+    def __init__(self, units, scale=1.0):
+        super().__init__(units)
+        self.scale, self.factor = 1.0, scale
+
+    def step(self, inputs, state):
+        return super().step(inputs * self.factor, state)
+
+
+class Unconvertible(MinimalGated):
+    def step(self, inputs, state):
+        return super().step(ops.erfinv(ops.tanh(inputs) / 2), state)
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: MixesRows(3), "batch neighbours"),
+        (lambda: Unbounded(3), "gradients are not finite"),
+        (lambda: Forgetful(3, scale=2.0), "saved model"),
+        (lambda: Unconvertible(3), "does not export"),
+    ],
+)
+def test_faults_are_named(make, message):
+    with pytest.raises(AssertionError, match=message):
+        check_cell(make())

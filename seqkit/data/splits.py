@@ -1,5 +1,6 @@
 """Holds validation data out of training data."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
@@ -7,28 +8,27 @@ import numpy as np
 
 
 def hold_out(
-    labels: Sequence[Hashable], groups: Sequence[Hashable], share: float, seed: int
+    labels: Sequence[Hashable], groups: Sequence[bytes], share: float, seed: int
 ) -> np.ndarray:
     """Marks about `share` of each label's groups as held out.
 
-    Rows of one group (copies of a text, clips of a speaker) stay on one side, and every label
-    keeps at least one row for training.
+    Rows of one group (copies of a text, clips of a speaker) stay on one side. A hash of the seed
+    and the group picks the side, so reordering or adding rows holds out nothing that was trained
+    on. An exact quota could not promise that. The exception is a label with so few groups that
+    one is kept back, since every label must train.
     """
-    first_rows: dict[Hashable, int] = {}
-    kept = set()
-    by_label = defaultdict(list)
-    for row, (label, group) in enumerate(zip(labels, groups, strict=True)):
-        if first_rows.setdefault(group, row) == row:
-            by_label[label].append(group)
-    # A label that only occurs in groups counted under another label needs one of them.
+    draws = {group: _draw(seed, group) for group in groups}
+    by_label = defaultdict(set)
     for label, group in zip(labels, groups, strict=True):
-        if label not in by_label:
-            by_label[label] = []
-            kept.add(group)
-    rng = np.random.default_rng(seed)
-    held: set[Hashable] = set()
-    for members in by_label.values():
-        count = min(max(1, round(share * len(members))), len(members) - 1)
-        held.update(members[index] for index in rng.permutation(len(members))[:count])
-    held -= kept
+        by_label[label].add(group)
+    held = {group for group, draw in draws.items() if draw < share}
+    # A rare label still gets validated: as rows are added, its lowest draw stays or is a new row.
+    held |= {min(own, key=draws.__getitem__) for own in by_label.values() if len(own) > 1}
+    held -= {max(own, key=draws.__getitem__) for own in by_label.values() if own <= held}
     return np.array([group in held for group in groups], dtype=bool)
+
+
+def _draw(seed: int, group: bytes) -> float:
+    """Uniform between 0 and 1 and, unlike `hash`, the same in every process."""
+    digest = hashlib.blake2b(b"%d:%b" % (seed, group), digest_size=8).digest()
+    return int.from_bytes(digest) / 2**64

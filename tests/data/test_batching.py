@@ -67,14 +67,29 @@ def test_outputs_come_back_in_order(lengths):
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 8)), min_size=1, max_size=30))
 def test_no_group_straddles_the_split_and_every_label_trains(rows):
     labels, groups = map(np.array, zip(*rows, strict=True))
-    held = hold_out(labels.tolist(), groups.tolist(), 0.5, seed=0)
+    held = hold_out(labels.tolist(), [b"%d" % group for group in groups], 0.5, seed=0)
     assert not set(groups[held]) & set(groups[~held])
     assert set(labels[~held]) == set(labels)
 
 
-def test_each_label_gives_its_share():
-    labels = np.repeat([0, 1], [900, 100])
-    assert np.bincount(labels[hold_out(labels, range(1000), 0.1, seed=0)]).tolist() == [90, 10]
+def test_each_label_gives_about_its_share_and_a_rare_one_gives_a_row():
+    labels = np.repeat([0, 1, 2, 3], [9000, 1000, 2, 1])
+    held = hold_out(labels, [b"%d" % row for row in range(len(labels))], 0.1, seed=0)
+    counts = np.bincount(labels[held], minlength=4).tolist()
+    assert counts[:2] == pytest.approx([900, 100], rel=0.2)
+    assert counts[2:] == [1, 0]
+
+
+@pytest.mark.parametrize("rows", [12, 300])
+def test_reordered_or_added_rows_hold_out_nothing_that_was_trained_on(rows):
+    def held(numbers, seed=0):
+        marks = hold_out([n % 3 for n in numbers], [b"%d" % n for n in numbers], 0.1, seed)
+        return set(itertools.compress(numbers, marks))
+
+    first = held(range(rows))
+    assert held(range(rows)[::-1]) == first != held(range(rows), seed=1)
+    for more in (1, 7, 1000):
+        assert held(range(rows + more)) & set(range(rows)) <= first
 
 
 @quick

@@ -4,6 +4,7 @@ import glob
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,16 @@ from seqkit.errors import InputError
 
 MAX_ROW_BYTES = 8_000_000
 _MAX_TITLE_ROWS = 20
+_LINE_END = re.compile(r"[\r\n]")
 _NO_QUOTES = "If its quotation marks are just text, set the option quotes=false."
+# With ignore_errors, DuckDB takes the separator that fits the most rows. While reading with
+# null_padding it takes the one that gives the most columns, which is often a text's comma.
+_SNIFF = f"""
+    SELECT Delimiter FROM sniff_csv(
+        $1, quote = $2, escape = $2, comment = '', header = false, all_varchar = true,
+        ignore_errors = true, max_line_size = {MAX_ROW_BYTES}
+    )
+"""
 
 Row = tuple[str | None, ...]
 
@@ -25,11 +35,15 @@ class Column:
     chosen: str | None = None
 
     def matches(self, names: Sequence[Any]) -> list[int]:
-        """The places of the best matching name, whatever its case and separators."""
+        """The places of the names that fit, whatever their case and separators.
+
+        The first usual name wins outright. Among the others, order says nothing about the data.
+        """
         if self.chosen is not None and self.chosen in names:
             return [place for place, name in enumerate(names) if name == self.chosen]
-        for wanted in map(_plain, [self.chosen] if self.chosen else self.usual):
-            if found := [at for at, name in enumerate(names) if _plain(name) == wanted]:
+        for group in [[self.chosen]] if self.chosen else [self.usual[:1], self.usual[1:]]:
+            wanted = set(map(_plain, group))
+            if found := [at for at, name in enumerate(names) if _plain(name) in wanted]:
                 return found
         return []
 
@@ -37,8 +51,9 @@ class Column:
         found = self.matches(names)
         if len(found) > 1:
             raise InputError(
-                f"{source} has several columns named alike: {[names[at] for at in found]}. "
-                f"Rename all but one, or give its exact name as the option {self.option}."
+                f"{source} has several columns that could be the {self.chosen or self.usual[0]!r} "
+                f"column: {[names[at] for at in found]}. Give the exact name of one as the option "
+                f"{self.option}, or rename the others."
             )
         if not found:
             shown = [str(name)[:40] for name in names if name is not None]
@@ -62,7 +77,7 @@ def read_columns(table: Any, columns: Sequence[Column], quotes: bool = True) -> 
     if is_frame(table):
         names = list(table if isinstance(table, Mapping) else table.columns)
         return [as_list(table[names[column.find(names, "The data frame")]]) for column in columns]
-    rows = _read_rows(Path(table), quotes)
+    rows, separator = _read_rows(Path(table), quotes)
     top = rows[:_MAX_TITLE_ROWS]
     start = max(range(len(top)), key=lambda at: sum(bool(c.matches(top[at])) for c in columns))
     header, rows = rows[start], rows[start + 1 :]
@@ -70,13 +85,15 @@ def read_columns(table: Any, columns: Sequence[Column], quotes: bool = True) -> 
     width = max(place for place, name in enumerate(header) if name) + 1
     if width == 1 < len(header):
         # One column has no separator to find, so DuckDB took a mark within the texts for one.
-        rows = _read_rows(Path(table), quotes, "\t" if _is_tsv(Path(table)) else ",")[start + 1 :]
+        rows, separator = _read_rows(Path(table), quotes, "\t" if _is_tsv(Path(table)) else ",")
+        rows = rows[start + 1 :]
     for number, row in enumerate(rows, 1):
         if any(row[width:]):
             raise InputError(
                 f"Row {number} of {table} has more cells than the header's {width}: {row!r:.120}. "
                 "Put texts that contain a separator in double quotes."
             )
+    _refuse_merged_rows(rows, width, separator, str(table))
     return [[row[place] for row in rows] for place in places]
 
 
@@ -87,17 +104,21 @@ def as_list(values: Any) -> list[Any]:
     return [value.item() if getattr(value, "ndim", None) == 0 else value for value in values]
 
 
-def _read_rows(path: Path, quotes: bool, separator: str | None = None) -> list[Row]:
+def _read_rows(path: Path, quotes: bool, separator: str | None = None) -> tuple[list[Row], str]:
+    """The rows that are not blank, and the separator between their cells."""
     import duckdb  # Slow to import, and not needed to predict from strings.
 
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check the path.")
     quote = '"' if quotes else ""
+    pattern = glob.escape(str(path.absolute()))
     try:
         with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
             # DuckDB finds the separator and no more: its other guesses can drop or change rows.
+            if separator is None:
+                [(separator,)] = database.execute(_SNIFF, [pattern, quote]).fetchall()
             rows = database.read_csv(
-                glob.escape(str(path.absolute())),
+                pattern,
                 sep=separator,
                 header=False,
                 all_varchar=True,
@@ -127,7 +148,44 @@ def _read_rows(path: Path, quotes: bool, separator: str | None = None) -> list[R
                     f"{path} has a quoted cell that seems to span rows: {cell!r:.80}. "
                     f"{_NO_QUOTES} Otherwise save it as CSV."
                 )
-    return rows
+    return rows, separator
+
+
+def _refuse_merged_rows(rows: Sequence[Row], width: int, separator: str, source: str) -> None:
+    """Finds rows that a stray opening quote and a later one have made into one cell.
+
+    That is valid CSV, and honest texts hold line ends and separators too. What tells them apart
+    is that each swallowed line has a full row's cells, with a label or an id in its place.
+    """
+
+    @cache
+    def values(place: int) -> set[str | None]:
+        return {row[place] for row in rows} - {None, ""}
+
+    @cache
+    def holds_numbers(place: int) -> bool:
+        return all(str(value).isdigit() for value in values(place)) and bool(values(place))
+
+    for number, row in enumerate(rows, 1):
+        for at, cell in enumerate(row[:width]):
+            if not cell or separator not in cell or not _LINE_END.search(cell):
+                continue
+            written = separator.join(value or "" for value in row[:width])
+            lines = [line.split(separator) for line in _LINE_END.split(written) if line.strip()]
+            if len(lines) < 2 or any(len(line) < width for line in lines):
+                continue
+            for place in set(range(width)) - {at}:
+                # Count from the side away from the text, and skip the line that is the row's own.
+                inner, index = (lines[1:], place) if place < at else (lines[:-1], place - width)
+                found = [line[index] for line in inner]
+                repeats = 2 * sum(value in values(place) for value in found) >= len(found)
+                ids = len(found) > 1 and all(map(str.isdigit, found)) and holds_numbers(place)
+                if repeats or ids:
+                    raise InputError(
+                        f"Row {number} of {source} has a quoted cell that seems to span "
+                        f"{len(lines)} rows: {cell!r:.80}. {_NO_QUOTES} If it is one text, read "
+                        "the table yourself and pass a data frame."
+                    )
 
 
 def _is_tsv(path: Path) -> bool:

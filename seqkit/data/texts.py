@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from os import PathLike
@@ -25,6 +26,7 @@ _TEXT_NAMES = (
     "content",
 )
 _LABEL_NAMES = ("label", "labels", "sentiment", "class", "category", "target", "polarity")
+_SPLIT_NAMES = {"train", "training", "test", "testing", "dev", "val", "valid", "validation", "eval"}
 
 
 @dataclass(frozen=True)
@@ -121,18 +123,47 @@ def _text(value: Any, where: str) -> str:
 
 
 def _read_folders(root: Path) -> Iterator[tuple[str, Label]]:
-    folders = [p for p in sorted(root.iterdir()) if p.is_dir() and not _is_hidden(p.name)]
+    folders = _subfolders(root)
     if not folders:
         raise InputError(
             f"{root} has no subfolders. Put the text files of each label in a folder of that "
             "name, or give the path of a table."
         )
+    _refuse_outer_folders(root, folders)
     for folder in folders:
         files = _files(folder)
         if not files:
             raise InputError(f"The label folder {folder} is empty. Add texts or remove it.")
         for file in files:
             yield _text(_read_text(file), str(file)), folder.name
+
+
+def _refuse_outer_folders(root: Path, folders: list[Path]) -> None:
+    """Refuses subfolders that are splits or sources of the data, rather than its labels."""
+    inner = {folder: [path.name for path in _subfolders(folder)] for folder in folders}
+    counts = Counter(name for names in inner.values() for name in names)
+    splits = [folder for folder in folders if folder.name.lower() in _SPLIT_NAMES]
+    # One name alone proves nothing: "train" is also a vehicle, and "valid" a verdict.
+    outer = [folder for folder in splits if inner[folder]] or [
+        folder for folder in folders if sum(counts[name] > 1 for name in inner[folder]) > 1
+    ]
+    names = [folder.name for folder in folders[:10]]
+    if outer:
+        example = min(outer, key=lambda folder: not folder.name.lower().startswith("train"))
+        raise InputError(
+            f"The labels in {root} would be {names}, but {example} has the subfolders "
+            f"{inner[example][:10]}. If those are the labels, give {example} instead. Otherwise "
+            "move the texts up into their label's folder."
+        )
+    if splits == folders:
+        raise InputError(
+            f"The folders {names} in {root} are splits, not labels. Put the texts of each label "
+            f"in a subfolder of a split, and give that split, such as {folders[-1]}."
+        )
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    return [p for p in sorted(folder.iterdir()) if p.is_dir() and not _is_hidden(p.name)]
 
 
 def _files(folder: Path) -> list[Path]:

@@ -40,7 +40,7 @@ def test_every_value_survives(tmp_path, separator, line_end, start):
 @given(st.lists(st.text("ab ,;|\t\n\"'#\\é", max_size=8).map("x{}".format), min_size=1, max_size=5))
 def test_what_python_writes_is_read_back(tmp_path_factory, texts):
     path = tmp_path_factory.getbasetemp() / "written.csv"
-    path.write_bytes(table([("text", "label"), *((text, "a") for text in texts)]).encode())
+    path.write_bytes(table([("text", "label"), *((text, "yes") for text in texts)]).encode())
     assert read(path)[0] == texts
 
 
@@ -67,6 +67,73 @@ def test_stray_quotes_in_tsv_never_swallow_rows(tmp_path):
     with pytest.raises(InputError, match="quotes=false"):
         read(path)
     assert TextReader(quotes=False).labelled(path)[0] == ['"Hi', "middle", 'bye"']
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'text,label\n"Great film,pos\nbad,neg\nawful,neg\nmy 7",neg\nfine,pos\n',
+        'text;label\r\n"Great, really;pos\r\nmy 7";neg\r\nfine;pos\r\n',
+        'label,text\npos,"Great film\nneg,my 7"\nneg,bad\n',
+        'id,text,label\n1,"Great film,a\n2,bad,b\n3,my 7",c\n4,fine,d\n',
+    ],
+)
+def test_stray_quotes_in_csv_never_swallow_rows(tmp_path, content):
+    path = tmp_path / "a.csv"
+    path.write_bytes(content.encode())
+    with pytest.raises(InputError, match=r"Row 1 .* span .*quotes=false"):
+        read(path)
+    assert len(TextReader(quotes=False).labelled(path)[0]) == content.count("\n") - 1
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_honest_line_ends_in_csv_are_kept(tmp_path, order):
+    texts = ["Well, fine\nbut long, dull", "Roses,\nviolets,\nyou", "Paid 1,000\nfor it", "a, 1\nb"]
+    rows = [("text", "label"), *zip(texts, "1010", strict=True)]
+    (tmp_path / "a.csv").write_bytes(table(row[::order] for row in rows).encode())
+    assert read(tmp_path / "a.csv")[0] == texts
+
+
+@pytest.mark.parametrize(("name", "separator"), [("a.tsv", "\t"), ("a.csv", ";"), ("a.csv", "\t")])
+@pytest.mark.parametrize(
+    "texts", [["a , b"], ["a , b", "c , d", "e , f"], ["a", "b, c, d", "e, f"]]
+)
+def test_commas_in_a_small_table_are_not_its_separator(tmp_path, name, separator, texts):
+    rows = [("text", "label"), *((text, "x") for text in texts)]
+    (tmp_path / name).write_bytes(table(rows, delimiter=separator).encode())
+    assert read(tmp_path / name) == (texts, ["x"] * len(texts))
+
+
+def test_usual_names_never_compete():
+    columns = {"content": ["a"], "category": ["books"], "polarity": ["pos"]}
+    with pytest.raises(InputError, match=r"'category', 'polarity'.*label_column"):
+        read(columns)
+    with pytest.raises(InputError, match=r"'content', 'review'.*text_column"):
+        read(columns | {"review": ["b"]})
+    assert TextReader(label_column="polarity").labelled(columns) == (["a"], ["pos"])
+    assert read(columns | {"Text": ["b"], "label": ["neg"]}) == (["b"], ["neg"])
+
+
+@pytest.mark.parametrize(
+    ("folders", "message"),
+    [
+        ("train/pos train/neg test/pos test/neg", "give .*train instead"),
+        ("train/pos train/neg test", "give .*train instead"),
+        ("books/pos books/neg toys/pos toys/neg", "give .*books instead"),
+        ("train test", "splits, not labels"),
+        ("train bus", None),
+        ("pos/texts neg/texts", None),
+    ],
+)
+def test_folders_above_the_labels_are_refused(tmp_path, folders, message):
+    for folder in folders.split():
+        (tmp_path / folder).mkdir(parents=True)
+        (tmp_path / folder / "1.txt").write_text("a")
+    if message:
+        with pytest.raises(InputError, match=message):
+            read(tmp_path)
+    else:
+        assert set(read(tmp_path)[1]) == {folder.split("/")[0] for folder in folders.split()}
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import inspect
 import random
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any, ClassVar, Self
 
 import keras
@@ -88,12 +88,12 @@ class Cell(keras.Layer):
         self.recurrent_constraint = constraints.get(recurrent_constraint)
         self.bias_constraint = constraints.get(bias_constraint)
 
-    @property
+    @cached_property
     def state_size(self) -> Sequence[int]:
-        """The width of each state."""
+        """The width of each state. A subclass may override this, or assign to it."""
         return [self.units]
 
-    @property
+    @cached_property
     def output_size(self) -> int:
         return self.units
 
@@ -200,6 +200,11 @@ class Cell(keras.Layer):
         takes_all = any(p.kind is p.VAR_KEYWORD for p in accepted.values())
         config = super().get_config()
         for name in self.option_names():
+            if not hasattr(self, name):
+                raise InputError(
+                    f"To be saved or copied, {type(self).__name__} must keep its argument {name} "
+                    f"as self.{name}."
+                )
             value = getattr(self, name)
             is_function = inspect.isfunction(value)
             serialize = keras.activations.serialize if is_function else _serialize

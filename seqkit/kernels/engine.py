@@ -12,6 +12,7 @@ from keras import ops
 from seqkit.cells import Cell
 from seqkit.errors import InputError
 from seqkit.kernels import backends, portable
+from seqkit.kernels.cpu import threads
 from seqkit.kernels.cpu.operation import Operation, Workspace
 from seqkit.kernels.graph import Step
 from seqkit.kernels.lowering import lower
@@ -54,8 +55,9 @@ class _Analysis:
     """What is known of a cell. It holds nothing that belongs to one call."""
 
     trace: Trace | None = None
-    step: Step | None = None
-    #: Why there is no `step`.
+    #: Without input dropout, and with it.
+    steps: tuple[Step, ...] = ()
+    #: Why there are no `steps`.
     obstacle: str = ""
     #: Whether the output is something other than the first state.
     has_own_output: bool = True
@@ -70,6 +72,7 @@ def _analyse(cell: Cell, features: int, variant: Variant) -> _Analysis:
     known = _analyses.setdefault(cell, {})
     if variant in known:
         return known[variant]
+    threads.available()  # A bad setting is refused here, and not from inside a compiled graph.
     found, traced = _Analysis(), None
     try:
         traced = trace(cell, features, variant)
@@ -78,7 +81,7 @@ def _analyse(cell: Cell, features: int, variant: Variant) -> _Analysis:
         if not traced.is_pure:
             raise Unsupported("its step uses a layer or a tensor that is not one of its weights")
         found.trace = traced
-        found.step, found.workspace = lower(traced), Workspace()
+        found.steps, found.workspace = (lower(traced), lower(traced, scaled=True)), Workspace()
     except Unsupported as error:
         if traced is None and variant != Variant():
             name, option = type(cell).__name__, "recurrent_dropout" if variant.noisy else "zoneout"
@@ -137,12 +140,12 @@ def run(cell: Cell, given: Tensors, options: Options) -> tuple[Any, Any, list[An
         outputs, last, state = portable.run(cell, traced, given, options)
         return outputs, last, state[:count]
 
-    assert analysis.step and analysis.workspace
-    operation = Operation(analysis.step, options, analysis.workspace)
+    assert analysis.workspace
+    operation = Operation(analysis.steps[given.scale is not None], options, analysis.workspace)
     if keras.backend.standardize_dtype(dtype) == "float32":
         results = backends.current().call(operation, given)
     else:
         widened = given.map(lambda t: ops.cast(t, "float32") if t.dtype == dtype else t)
         results = [ops.cast(t, dtype) for t in backends.current().call(operation, widened)]
     outputs, state = (results[0], results[1:]) if options.sequences else (None, results)
-    return outputs, state[analysis.step.output], list(state[:count])
+    return outputs, state[operation.step.output], list(state[:count])

@@ -9,13 +9,19 @@ from operator import add
 from seqkit.kernels import graph
 from seqkit.kernels.graph import Block, Node, Row, Step, apply
 
+
+def _share(a: Node, b: Node) -> Node:
+    """How much of a maximum is owed to `a`. A tie is split, as on JAX and torch."""
+    return ((a > b) + (a >= b)) * 0.5
+
+
 #: From the gradient of a result, the result and its arguments, the gradient of each argument.
 _RULES: dict[str, Callable[..., tuple[Node | None, ...]]] = {
     "add": lambda g, y, a, b: (g, g),
     "subtract": lambda g, y, a, b: (g, -g),
     "multiply": lambda g, y, a, b: (g * b, g * a),
     "divide": lambda g, y, a, b: (g / b, -(g / b) * y),
-    "maximum": lambda g, y, a, b: (g * (a >= b), g * (a < b)),
+    "maximum": lambda g, y, a, b: (g * _share(a, b), g * _share(b, a)),
     "where": lambda g, y, c, a, b: (None, apply("where", c, g, 0), apply("where", c, 0, g)),
     "greater": lambda g, y, a, b: (None, None),
     "greater_equal": lambda g, y, a, b: (None, None),

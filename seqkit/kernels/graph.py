@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 #: Sources that are handed to a step. A "carry" is the gradient of a new state.
-GIVEN = ("input", "noise", "keep", "weight", "state", "carry", "output")
+GIVEN = ("input", "scale", "noise", "keep", "weight", "state", "carry", "output")
 #: Sources that need a whole row of their argument, and so end a run of elementwise work.
 BARRIERS = ("product", "sum")
 

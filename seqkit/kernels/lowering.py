@@ -42,7 +42,9 @@ class Weight:
         return (graph.cut(whole, start, len(ranges[-1]) if ranges else 1),)
 
 
-def lower(trace: Trace) -> Step:
+def lower(trace: Trace, scaled: bool = False) -> Step:
+    """If `scaled`, the step begins by multiplying its inputs by a dropout mask."""
+
     def given(op: str, tensor: Any, index: int = 0) -> Node:
         values[id(tensor)] = (source := graph.node(op, (), tensor.shape[-1], index),)
         return source
@@ -53,6 +55,8 @@ def lower(trace: Trace) -> Step:
         for index, (weight, shape) in enumerate(zip(trace.weights, shapes, strict=True))
     }
     inputs = given("input", trace.inputs)
+    if scaled:
+        values[id(trace.inputs)] = (inputs * graph.node("scale", (), inputs.width),)
     state = [given("state", tensor, index) for index, tensor in enumerate(trace.state)]
     noise_width = 0 if trace.noise is None else given("noise", trace.noise).width
     keep_width = 0 if trace.keep is None else given("keep", trace.keep).width
@@ -68,6 +72,8 @@ def lower(trace: Trace) -> Step:
 
 
 def _evaluate(call: Call, *args: Any, **kwargs: Any) -> list[Row | Weight]:
+    if any(0 in output.shape for output in call.outputs):
+        raise Unsupported("its step makes an empty tensor")
     if not kwargs and call.name in ELEMENTWISE:
         return [_elementwise(partial(ELEMENTWISE[call.name], call.operation), *args)]
     if not kwargs and call.name in _STRUCTURAL:

@@ -19,6 +19,8 @@ def run(
 ) -> tuple[Any, Any, list[Any]]:
     """The outputs at every position (or None), the last output, and the last state."""
     inputs, count = given.inputs, len(cell.state_size)
+    if given.scale is not None:
+        inputs = inputs * given.scale[:, None, :]
     if given.mask is not None:
         # Junk in the padding must not reach the weights' gradients, even multiplied by zero.
         inputs = ops.where(given.mask[:, :, None], inputs, ops.zeros((), inputs.dtype))

@@ -8,7 +8,7 @@ Places are columns in these spaces, each of which has a row for every:
 
     input, keep, input_gradient     position in the batch
     output                          position in the batch (backward, output holds its gradient)
-    noise                           sequence
+    scale, noise                    sequence
     state, step                     sequence in flight (backward, state holds its gradient)
     chunk                           real step of the chunk of time in flight
     tape                            real step
@@ -200,12 +200,9 @@ class _Planner:
     def operand(self, row: Row, phase: int) -> Place:
         """Where a product can read `row`, in evenly spaced rows."""
         self.moment(row, phase)
-        if (
-            len(row) == 1
-            and row[0].op not in ("input", "noise", "keep", "weight")
-            and row[0] in self.places
-        ):
-            return self.places[row[0]]
+        place = self.places.get(row[0])
+        if len(row) == 1 and place and place.space in ("step", "chunk", "tape"):
+            return place
         if row not in self.operands:
             self.operands[row] = self.result.allocate("chunk", graph.row_width(row))
             self.store(row, self.operands[row], phase=min(phase, DURING))

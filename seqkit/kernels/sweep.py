@@ -33,6 +33,8 @@ class Tensors(NamedTuple):
     #: Booleans, (batch, steps).
     mask: Any = None
     reset: Any = None
+    #: The input dropout mask, (batch, features).
+    scale: Any = None
     #: The recurrent dropout mask, (batch, width).
     noise: Any = None
     #: The zoneout mask: 1 where a unit skips a step. (batch, steps, the widths of the states).

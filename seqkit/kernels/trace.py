@@ -73,10 +73,16 @@ class Trace:
         )
 
 
+class _Weight(KerasTensor):
+    def __getitem__(self, key: Any) -> KerasTensor:
+        # Keras takes a lone slice of a real tensor, but not of a symbolic one.
+        return super().__getitem__((key,) if isinstance(key, slice) else key)
+
+
 def trace(cell: Cell, features: int, variant: Variant) -> Trace:
     inputs = KerasTensor((None, features))
     state = [KerasTensor((None, width)) for width in cell.state_size]
-    weights = {name: KerasTensor(weight.shape) for name, weight in cell.named_weights().items()}
+    weights = {name: _Weight(weight.shape) for name, weight in cell.named_weights().items()}
     try:
         output, new_state = cell.bind(list(weights.values())).step(inputs, list(state))
     except Exception as error:
@@ -99,6 +105,9 @@ def trace(cell: Cell, features: int, variant: Variant) -> Trace:
         zoned = _zone_out(state, new_state, variant.zoneout, keep)
         output, new_state = zoned[0] if output is new_state[0] else output, zoned
     calls, noise = _calls([output, *new_state]), None
+    for call in calls:
+        if any(isinstance(setting, KerasTensor) for setting in vars(call.operation).values()):
+            raise Unsupported(f"its step gives {call.name} a tensor where Keras expects a number")
     if variant.noisy:
         calls, noise = _add_noise(calls, weights.get("recurrent_kernel"))
     return Trace(inputs, state, list(weights.values()), noise, keep, calls, output, new_state)

@@ -7,6 +7,7 @@ import keras
 
 from seqkit.errors import InputError
 from seqkit.layers.bidirectional import Bidirectional
+from seqkit.layers.copying import Copier
 from seqkit.layers.recurrent import OPTIONS, Recurrent
 from seqkit.layers.standard import GRU, LSTM, SimpleRNN, StandardLayer
 
@@ -29,42 +30,19 @@ def accelerate(model: keras.Model) -> keras.Model:
     """
     if not isinstance(model, keras.Model):
         raise InputError(f"accelerate takes a keras.Model, not {model!r}.")
-    # Keras would compile a clone from its config, which fails on a loss that is not registered.
-    compiled, model.compiled = model.compiled, False
-    classes = {keras.saving.get_registered_name(type(x)): type(x) for x in model._flatten_layers()}
-    try:
-        with keras.saving.custom_object_scope(classes):
-            fast = _convert(model)
-    finally:
-        model.compiled = compiled
-    if fast.built:
-        for new, old in zip(fast.weights, model.weights, strict=True):
-            new.assign(old.numpy())  # JAX's trainer would free a buffer that the two shared.
-            new.trainable = old.trainable
+    fast = Copier(_counterpart).copy(model)
+    twins = list(zip(model.weights, fast.weights, strict=True))
+    for old, new in twins:
+        new.assign(old.numpy())  # JAX's trainer would free a buffer that the two shared.
+        new.trainable = old.trainable
     for layer in fast._flatten_layers():
         if isinstance(layer, keras.layers.RNN):
             warnings.warn(f"{layer.name} has no seqkit counterpart and is unchanged.", stacklevel=2)
-    if compiled:
-        _compile_like(fast, model)
+    if model.compiled:
+        arguments = model._compile_config.config
+        optimizer = model.optimizer and _copy_optimizer(model.optimizer, twins)
+        fast.compile(**arguments | {"optimizer": optimizer})
     return fast
-
-
-def _convert(layer: keras.Layer) -> keras.Layer:
-    """A copy of any layer, with new weights."""
-    if counterpart := _counterpart(layer):
-        return counterpart
-    if isinstance(layer, keras.Sequential | keras.Function):
-        return keras.models.clone_model(layer, clone_function=_copy_or_share)
-    copy = type(layer).from_config(layer.get_config())
-    if layer.built and not copy.built and (build := layer.get_build_config()):
-        copy.build_from_config(build)
-    _replace_children(copy)
-    return copy
-
-
-def _copy_or_share(layer: keras.Layer) -> keras.Layer:
-    # A Lambda cannot be copied safely, and a layer without variables need not be.
-    return layer if layer.built and not layer.variables else _convert(layer)
 
 
 def _counterpart(layer: Any) -> Recurrent | Bidirectional | None:
@@ -91,35 +69,17 @@ def _counterpart(layer: Any) -> Recurrent | Bidirectional | None:
     return fast
 
 
-def _replace_children(parent: keras.Layer) -> None:
-    """Convert, in place, the layers that a subclass made for itself."""
-    for child in list(parent._layers):
-        is_graph = isinstance(child, keras.Sequential | keras.Function)
-        if not (new := _convert(child) if is_graph else _counterpart(child)):
-            _replace_children(child)
-            continue
-        parent._tracker.replace_tracked_value("layers", child, new)
-        # On torch, layers are kept apart from other attributes.
-        for attributes in (vars(parent), vars(parent).get("_modules", {})):
-            _substitute(attributes, child, new)
-
-
-def _substitute(value: Any, old: keras.Layer, new: keras.Layer) -> Any:
-    if isinstance(value, dict | list):
-        for key in list(value) if isinstance(value, dict) else range(len(value)):
-            if (item := _substitute(value[key], old, new)) is not value[key]:
-                value[key] = item
-    elif type(value) is tuple and any(item is old for item in value):
-        return tuple(new if item is old else item for item in value)
-    return new if value is old else value
-
-
-def _compile_like(fast: keras.Model, model: keras.Model) -> None:
-    arguments = dict(model._compile_config.config)
-    if (optimizer := model.optimizer) is not None:
-        arguments["optimizer"] = type(optimizer).from_config(optimizer.get_config())
-    fast.compile(**arguments)
-    if optimizer is not None and optimizer.built:
-        fast.optimizer.build(fast.trainable_variables)
-        for new, old in zip(fast.optimizer.variables, optimizer.variables, strict=True):
-            new.assign(old.numpy())
+def _copy_optimizer(old: Any, pairs: list[tuple[Any, Any]]) -> Any:
+    twins = {old._var_key(weight): twin for weight, twin in pairs}
+    new = type(old).from_config(old.get_config())
+    # Exclusions from weight decay are not in the config. Under loss scaling, they are one level in.
+    inner_old, inner_new = (getattr(each, "inner_optimizer", each) for each in (old, new))
+    if hasattr(inner_old, "_exclude_from_weight_decay"):
+        excluded = [twins[key] for key in inner_old._exclude_from_weight_decay if key in twins]
+        pattern = inner_old._exclude_from_weight_decay_pattern
+        inner_new.exclude_from_weight_decay(excluded, pattern and [pattern.pattern])
+    if old.built:
+        new.build([twins[old._var_key(weight)] for weight in inner_old._trainable_variables])
+        for copy, variable in zip(new.variables, old.variables, strict=True):
+            copy.assign(variable.numpy())
+    return new

@@ -28,6 +28,8 @@ class SequenceLayer(keras.Layer):
     ) -> Any:
         # Once a call has a second tensor, Keras passes the attached mask under this other name.
         mask = sequences_mask if mask is None else mask
+        if isinstance(mask, list | tuple) and (mask[0] is None or ops.is_tensor(mask[0])):
+            mask = mask[0]  # One for each result of the layer before, as Keras allows.
         state = None if initial_state is None else keras.tree.flatten(initial_state)
         mask, reset = _flags("mask", mask, sequences), _flags("reset", reset, sequences)
         return self.sweep(sequences, state, mask, reset, bool(training))

@@ -53,7 +53,7 @@ class Noise(NamedTuple):
             return keras.random.dropout(ops.ones(shape, dtype), rate, seed=seed)
 
         if self.dropout:
-            given = given._replace(inputs=given.inputs * mask(self.dropout, (batch, 1, features)))
+            given = given._replace(scale=mask(self.dropout, (batch, features)))
         if self.recurrent_dropout:
             width = engine.noise_width(cell, features)
             given = given._replace(noise=mask(self.recurrent_dropout, (batch, width)))

@@ -22,11 +22,10 @@ class MaxPooling(keras.layers.Layer):
         self.input_spec = keras.InputSpec(ndim=3)
 
     def call(self, inputs: Any, mask: Any = None, training: bool = False) -> Any:
-        over_time = _max_with_cheap_gradient if training else _max
         if mask is None:
-            return over_time(inputs)
-        # The lowest finite float16, since an infinity does not survive quantization.
-        largest = over_time(ops.where(ops.expand_dims(mask, -1), inputs, -65504.0))
+            return ops.max(inputs, axis=1)
+        pool = _max_with_cheap_gradient if training else _max
+        largest = pool(inputs, ops.expand_dims(mask, -1))
         return ops.where(ops.any(mask, axis=1, keepdims=True), largest, 0.0)
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> None:
@@ -36,21 +35,27 @@ class MaxPooling(keras.layers.Layer):
         return (input_shape[0], input_shape[2])
 
 
-def _max(values: Any) -> Any:
-    return ops.max(values, axis=1)
+def _masked(values: Any, mask: Any) -> Any:
+    # The lowest finite float16, since an infinity does not survive quantization.
+    return ops.where(mask, values, -65504.0)
 
 
-def _max_with_cheap_gradient(values: Any) -> Any:
+def _max(values: Any, mask: Any) -> Any:
+    return ops.max(_masked(values, mask), axis=1)
+
+
+def _max_with_cheap_gradient(values: Any, mask: Any) -> Any:
     """Gives each tied step the whole gradient. Counting ties to share it out takes extra passes."""
 
     @ops.custom_gradient
     def pool(values: Any) -> tuple[Any, Any]:
-        largest = _max(values)
+        masked = _masked(values, mask)
+        largest = ops.max(masked, axis=1)
 
         def gradient(*arguments: Any, upstream: Any = None) -> Any:
             upstream = arguments[0] if upstream is None else upstream  # torch passes a keyword.
-            chosen = ops.equal(values, ops.expand_dims(largest, 1))
-            return ops.where(chosen, ops.expand_dims(upstream, 1), ops.zeros_like(values))
+            chosen = ops.equal(masked, ops.expand_dims(largest, 1))
+            return ops.where(chosen, ops.expand_dims(upstream, 1), ops.zeros((), values.dtype))
 
         return largest, gradient
 

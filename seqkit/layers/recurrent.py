@@ -88,6 +88,14 @@ class Recurrent(SequenceLayer):
         self.input_spec = keras.InputSpec(ndim=3, axes={-1: features})
         if not self.cell.built:
             self.cell.build((batch, features))
+        if len(self.cell.variables) > len(self.cell.weights):
+            raise InputError(
+                f"{type(self.cell).__name__} holds a source of random numbers, which a time loop "
+                "cannot carry on every backend. Use the dropout and zoneout options of the layer."
+            )
+        if not all(layer.built for layer in self.cell._flatten_layers()):
+            # Its sublayers must have their weights before any are trained or loaded.
+            self.cell(ops.zeros((1, features), self.compute_dtype), self.get_initial_state(1))
         self._noise().require_fit(self.cell, features)
         if self.stateful and not self._carried.state:
             if batch is None:

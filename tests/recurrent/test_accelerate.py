@@ -30,14 +30,33 @@ class Block(keras.Layer):
 
 
 class Subclassed(keras.Model):
-    def __init__(self, **kwargs):
-        super().__init__(**kwargs)
-        self.stack = [Block(), layers.LSTM(5, return_sequences=True)]
+    def __init__(self, width=5):
+        super().__init__()
+        self.stack = [Block(), layers.LSTM(width, return_sequences=True)]
         self.reader = layers.Bidirectional(layers.GRU(2))
         self.head = layers.Dense(2)
+        self.temperature, self.norm = 1.0, layers.BatchNormalization()
 
     def call(self, inputs):
-        return self.head(self.reader(self.stack[1](self.stack[0](inputs))))
+        hidden = self.reader(self.stack[1](self.stack[0](inputs)))
+        return self.head(self.norm(hidden)) / self.temperature
+
+
+def subclassed():
+    model = Subclassed(7)
+    model(X)
+    model.temperature, model.norm.trainable = 0.5, False
+    return model
+
+
+def with_operations_and_sharing():
+    norm, dense = layers.Normalization(), layers.Dense(3)
+    norm.adapt(3 * X + 1)
+    inputs = keras.Input((None, 3))
+    inner = keras.Sequential([keras.Input((None, 3)), dense, layers.LSTM(3, return_sequences=True)])
+    hidden = dense(norm(inputs))
+    hidden = layers.Bidirectional(layers.GRU(1, return_sequences=True))(hidden + inner(hidden))
+    return keras.Model(inputs, hidden[:, -1])
 
 
 def unregistered_loss(truth, predicted):
@@ -45,12 +64,14 @@ def unregistered_loss(truth, predicted):
 
 
 @pytest.mark.filterwarnings("error:.*no seqkit counterpart")
-@pytest.mark.parametrize("make", [functional, Subclassed])
+@pytest.mark.parametrize("make", [functional, subclassed, with_operations_and_sharing])
 def test_the_copy_answers_and_goes_on_training_like_the_original(make):
     model = make()
     model(X)
-    randomize(model).compile(keras.optimizers.SGD(0.1, momentum=0.9), unregistered_loss)
-    model.train_on_batch(X, Y)
+    optimizer = keras.optimizers.SGD(0.1, momentum=0.9, weight_decay=0.5)
+    optimizer.exclude_from_weight_decay(model.trainable_weights[:1], ["recurrent_kernel"])
+    model.compile(optimizer, unregistered_loss, metrics=["mae"])
+    model.fit(X, Y, verbose=0)
 
     fast = seqkit.accelerate(model)
     kinds = [type(layer) for layer in fast._flatten_layers()]
@@ -62,6 +83,18 @@ def test_the_copy_answers_and_goes_on_training_like_the_original(make):
     assert_close(model.get_weights(), before, 0)
     model.train_on_batch(X, Y)
     assert_close(fast.get_weights(), model.get_weights())
+
+
+def test_a_layer_frozen_after_training_stays_frozen():
+    model = keras.Sequential([keras.Input((None, 3)), layers.GRU(3), layers.Dense(2)])
+    model.compile("adam", "mse")
+    model.train_on_batch(X, Y)
+    model.layers[0].trainable = False
+    fast = seqkit.accelerate(model)
+    assert [weight.trainable for weight in fast.weights] == [False] * 3 + [True] * 2
+    assert fast.optimizer.iterations.numpy() == 1
+    fast.save("fast.keras")
+    assert_close(numpy(keras.saving.load_model("fast.keras", compile=False)(X)), numpy(model(X)))
 
 
 def test_the_copy_keeps_the_mask_that_keras_may_lose():

@@ -60,6 +60,8 @@ def test_cells_that_fit_the_kernel(kind, path):
     [
         (lambda: cells.Cumulative(6), "uses Cumsum"),
         (lambda: cells.Nested(6), "uses a layer"),
+        (lambda: SimpleRNNCell(6, lambda x: ops.clip(x, -1.0, 1 - ops.sigmoid(x))), "gives Clip"),
+        (lambda: SimpleRNNCell(6, lambda x: ops.concatenate([x, x[:, 6:]], -1)), "empty tensor"),
         (lambda: SimpleRNNCell(6, "mish"), "symbolic tensors|uses Mish"),
     ],
 )
@@ -142,6 +144,17 @@ def test_functions_are_accurate_at_every_scale_and_keep_nan(function, reference)
 def test_a_cell_also_runs_in_the_keras_layer():
     layer, x = built(cells.MinimalGated(6)), normal(2, 3, 5)
     assert_close(numpy(keras.layers.RNN(layer.cell, return_sequences=True)(x)), numpy(layer(x)[0]))
+
+
+def test_a_cell_with_a_layer_has_all_its_weights_once_built():
+    assert len(built(cells.Nested(3)).weights) == 5
+
+
+def test_a_cell_that_draws_random_numbers_is_refused():
+    cell = SimpleRNNCell(3)
+    cell.drop = keras.layers.Dropout(0.5)
+    with pytest.raises(InputError, match="source of random numbers"):
+        built(cell)
 
 
 def test_a_step_of_the_wrong_width_is_named():

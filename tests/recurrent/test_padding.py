@@ -39,6 +39,11 @@ def test_an_empty_row_keeps_its_state_and_adds_no_loss(path):
     assert model.evaluate(x, y, verbose=0) == pytest.approx(errors[mask].mean(), rel=1e-5)
 
 
+def test_a_list_of_masks_means_the_first():
+    layer, x, mask = GRU(2), normal(5, 7, 2), ops.array(awkward_mask())
+    assert_close(numpy(layer(x, mask=[mask, None])), numpy(layer(x, mask=mask)), 0)
+
+
 def test_junk_in_the_padding_reaches_no_output_and_no_gradient(path):
     layer, mask = Bidirectional(GRU(4, return_sequences=True)), awkward_mask()
     layer.build((None, None, 2))

@@ -46,7 +46,9 @@ class Normalized(Cell):
 class Joined(Cell):
     """One matrix for the inputs and the state together, and a state that shifts along."""
 
-    state_size = property(lambda self: [self.units, 3])
+    def __init__(self, units):
+        super().__init__(units)
+        self.state_size = [units, 3]
 
     def build(self, input_shape):
         self.matrix = self.add_weight(shape=(input_shape[-1] + self.units + 3, self.units))
@@ -63,7 +65,8 @@ class Stateless(Cell):
         self.kernel = self.add_weight(shape=(input_shape[-1], 2 * self.units))
 
     def step(self, inputs, state):
-        gate, new = ops.split(inputs @ self.kernel, 2, axis=-1)
+        both = inputs[:, :2] @ self.kernel[:2] + inputs[:, 2:] @ self.kernel[2:]
+        gate, new = ops.split(both, 2, axis=-1)
         h = ops.exp(-ops.softplus(gate)) * state[0] + ops.sigmoid(gate) * new
         return h, [h]
 
@@ -82,10 +85,12 @@ class Cumulative(Cell):
 class Nested(Cell):
     """A layer inside the step."""
 
+    def __init__(self, units, **kwargs):
+        super().__init__(units, **kwargs)
+        self.norm = keras.layers.LayerNormalization()
+
     def build(self, input_shape):
         self.add_gates(input_shape, 1)
-        self.norm = keras.layers.LayerNormalization()
-        self.norm.build((None, self.units))
 
     def step(self, inputs, state):
         h = ops.tanh(self.norm(self.project(inputs) + state[0] @ self.recurrent_kernel))

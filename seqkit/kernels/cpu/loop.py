@@ -43,6 +43,7 @@ class Call(NamedTuple):
     mask: int
     reset: int
     input: int
+    scale: int
     noise: int
     keep: int
     output: int
@@ -207,14 +208,14 @@ class Loop:
         rows = {"state": slot, "step": slot, "chunk": packed - base, "tape": packed}
         if space in rows:
             return start + rows[space] * stride(self.plan, space)
-        if position is not None and space in ("input", "input_gradient"):
-            return start + position * self.step.inputs.width
-        if position is not None and space == "keep":
-            return start + position * self.step.keep_width
-        if position is not None and space == "output":
-            return start + position * f["output_stride"]
-        if position is not None and space == "noise":
-            return start + position // f["steps"] * self.step.noise_width
+        features = self.step.inputs.width
+        by_position: dict[str, Value | int] = {"input": features, "input_gradient": features}
+        by_position |= {"keep": self.step.keep_width, "output": f["output_stride"]}
+        by_sequence = {"scale": features, "noise": self.step.noise_width}
+        if position is not None and space in by_position:
+            return start + position * by_position[space]
+        if position is not None and space in by_sequence:
+            return start + position // f["steps"] * by_sequence[space]
         return start
 
     def beginning(self, slot: Value, direction: Value) -> Value:

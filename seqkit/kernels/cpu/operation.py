@@ -123,7 +123,7 @@ class Operation:
 
     def _checked(self, given: Tensors) -> Tensors:
         """The kernel trusts its addresses, and some shapes are known only now."""
-        inputs, state, weights, fresh, mask, reset, noise, keep = given
+        inputs, state, weights, fresh, mask, reset, scale, noise, keep = given
         flags = batch, _ = inputs.shape[:2]
         widths = [state.width for state in self.step.state]
         return Tensors(
@@ -136,19 +136,22 @@ class Operation:
             [_dense("initial state", a, (1, n)) for a, n in zip(fresh, widths, strict=False)],
             np.ones(flags, bool) if mask is None else _dense("mask", mask, flags),
             np.zeros(flags, bool) if reset is None else _dense("reset", reset, flags),
+            None if scale is None else _dense("scale", scale, (batch, self.step.inputs.width)),
             None if noise is None else _dense("noise", noise, (batch, self.step.noise_width)),
             None if keep is None else _dense("keep", keep, (*flags, self.step.keep_width)),
         )
 
     def _call(self, given: Tensors, outputs: np.ndarray, input_gradient: Any = None) -> Call:
-        arrays: tuple[Any, ...] = (given.mask, given.reset, given.inputs, given.noise, given.keep)
-        arrays += (outputs, input_gradient)
+        arrays = (given.mask, given.reset, given.inputs, given.scale, given.noise, given.keep)
         return Call(
             given.inputs.shape[1],
             -1 if self.options.reverse else 1,
             not self.options.zero_padding,
             outputs.shape[-1] if self.options.sequences else 0,
-            *[0 if array is None else array.ctypes.data for array in arrays],
+            *[
+                0 if array is None else array.ctypes.data
+                for array in (*arrays, outputs, input_gradient)
+            ],
         )
 
     def _arrays(self, given: Tensors, first: Sequence[Any], last: Sequence[Any]) -> list[int]:

@@ -100,18 +100,22 @@ def library(target: Target) -> Library:
 class Crew:
     """The calling thread, whose mailbox is unused, and `size - 1` helpers."""
 
-    def __init__(self, target: Target, size: int, staffed: bool) -> None:
-        self.lock = threading.Lock()
+    def __init__(self, target: Target, size: int) -> None:
+        self.size = size
         self._fork = library(target).entry("fork")
         spare = np.zeros((size + 1) * MAILBOX, np.int64)
         start = -spare.ctypes.data // 8 % MAILBOX
         self._mailboxes = spare[start : start + size * MAILBOX].reshape(size, MAILBOX)
         self._mailboxes[:, _YIELD] = _yield_address()
         self._address = self._mailboxes.ctypes.data
-        self._bells = [threading.Lock() for _ in range(size - 1 if staffed else 0)]
-        for thread, bell in enumerate(self._bells, 1):
-            arguments = (library(target), thread, bell)
-            threading.Thread(target=self._serve, args=arguments, daemon=True).start()
+        self._bells = [threading.Lock() for _ in range(size - 1)]
+        self._helpers = [
+            threading.Thread(target=self._serve, args=(library(target), *pair), daemon=True)
+            for pair in enumerate(self._bells, 1)
+        ]
+        for helper in self._helpers:
+            helper.start()
+        self._avoided = -1
 
     def mailbox(self, thread: int) -> int:
         return self._address + 8 * MAILBOX * thread
@@ -122,17 +126,27 @@ class Crew:
         sizes = (len(jobs[0]), len(jobs), threads)
         self._fork(struct.pack("7q", function, joined.ctypes.data, *sizes, self._address, spacing))
 
-    @contextmanager
-    def engaged(self, size: int) -> Iterator[None]:
-        """Keep the first `size` threads awake."""
-        try:
-            self._mailboxes[:size, _ENGAGED] = 1
-            for bell in self._bells[: size - 1]:
-                if bell.locked():
-                    bell.release()
-            yield
-        finally:
-            self._mailboxes[:, _ENGAGED] = 0
+    def engage(self, size: int) -> None:
+        """Keep the first `size` threads awake until `dismiss`."""
+        self._mailboxes[:size, _ENGAGED] = 1
+        self._steer()
+        for bell in self._bells[: size - 1]:
+            if bell.locked():
+                bell.release()
+
+    def dismiss(self) -> None:
+        self._mailboxes[:, _ENGAGED] = 0
+
+    def _steer(self) -> None:
+        """Keep the helpers off the caller's core.
+
+        While a backend's idle threads spin on the other cores, Linux would wake a helper on this
+        one, and not move it for milliseconds.
+        """
+        if sys.platform == "linux" and (core := _libc().sched_getcpu()) != self._avoided:
+            self._avoided, others = core, os.sched_getaffinity(0) - {core}
+            for helper in self._helpers if others else ():
+                os.sched_setaffinity(helper.native_id or 0, others)
 
     def _serve(self, code: Library, thread: int, bell: threading.Lock) -> None:
         serve = code.entry("serve")
@@ -141,29 +155,66 @@ class Crew:
 
 
 @cache
-def _yield_address() -> int:
-    if sys.platform == "win32":
-        return ctypes.cast(ctypes.windll.kernel32.SwitchToThread, ctypes.c_void_p).value or 0
-    return ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value or 0
+def _libc() -> ctypes.CDLL:
+    return ctypes.PyDLL(None)
 
 
 @cache
-def _crew(target: Target, size: int, process: int) -> Crew:
+def _yield_address() -> int:
+    if sys.platform == "win32":
+        return ctypes.cast(ctypes.windll.kernel32.SwitchToThread, ctypes.c_void_p).value or 0
+    return ctypes.cast(_libc().sched_yield, ctypes.c_void_p).value or 0
+
+
+class _Roster:
+    """Hands out crews, and makes a caller wait rather than run more threads than there are cores.
+
+    TensorFlow runs the two directions of a layer at once, and spinning threads share a core badly.
+    """
+
+    def __init__(self) -> None:
+        self._changed, self._busy = threading.Condition(), 0
+        self._idle: list[Crew] = []
+
+    def take(self, target: Target, size: int) -> Crew:
+        with self._changed:
+            self._changed.wait_for(lambda: not self._busy or self._busy + size <= available())
+            crew = next((crew for crew in reversed(self._idle) if crew.size >= size), None)
+            if crew:
+                self._idle.remove(crew)
+            else:
+                crew = Crew(target, max(size, available()))
+            self._busy += size
+        return crew
+
+    def give(self, crew: Crew, size: int) -> None:
+        with self._changed:
+            self._idle.append(crew)
+            self._busy -= size
+            self._changed.notify_all()
+
+
+@cache
+def _roster(process: int) -> _Roster:
     # Keyed by process, because threads do not survive a fork.
-    return Crew(target, size, staffed=True)
+    return _Roster()
+
+
+@cache
+def _alone(target: Target) -> Crew:
+    return Crew(target, 1)
 
 
 @contextmanager
 def hire(target: Target, size: int) -> Iterator[Crew]:
-    """At least `size` threads' worth of mailboxes."""
-    crew = _crew(target, max(size, available()) if size > 1 else 1, os.getpid())
     if size == 1:
+        yield _alone(target)
+        return
+    roster = _roster(os.getpid())
+    crew = roster.take(target, size)
+    try:
+        crew.engage(size)
         yield crew
-    elif crew.lock.acquire(blocking=False):
-        try:
-            with crew.engaged(size):
-                yield crew
-        finally:
-            crew.lock.release()
-    else:  # Another layer is using the cores, so this thread will take back every job.
-        yield Crew(target, size, staffed=False)
+    finally:
+        crew.dismiss()
+        roster.give(crew, size)

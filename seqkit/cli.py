@@ -42,7 +42,16 @@ Imports = Annotated[
     Option("--import", metavar="FILE.py", help="A file that defines the model's own classes."),
 ]
 
-_FILE_NAME = re.compile(r"\S+\.(csv|tsv|txt|gz)", re.IGNORECASE)
+# Narrow enough to leave "10/10", "good/bad", "amazon.com" and web addresses as texts.
+_FILE_NAME = re.compile(
+    r"""(?!\w+://)(
+        \S+\.(csv|tsv|tab|txt|text|md|json|jsonl|ndjson|xml|html?|ya?ml|xls[xmb]?|ods|docx?|pdf
+            |parquet|arrow|feather|pkl|np[yz]|db|sqlite|dat|log|gz|bz2|xz|zst|zip|tar|tgz)
+        | (\.{1,2}[/\\]|~/|[a-z]:\\|/[\w.-]+/)\S+  # Starts as only a path does.
+        | [\w.-]+([/\\][\w.-]+)*[/\\]([\w.-]+\.[a-z]\w{0,4})?  # Ends as only a path does.
+    )""",
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 def _version(asked: bool) -> None:
@@ -154,7 +163,14 @@ def predict(
             items += (line.removesuffix("\n") for line in sys.stdin)
         else:
             items.append(Path(item) if os.path.exists(item) or _FILE_NAME.fullmatch(item) else item)
-    _require([item for item in items if isinstance(item, Path)])
+    paths = [item for item in items if isinstance(item, Path)]
+    _require(paths)
+    for path in paths:
+        # A word can happen to be the name of something in the working directory.
+        terminal.say(
+            f"Reading the {'folder' if path.is_dir() else 'file'} {path}. "
+            "To give that name as a text, use - and standard input."
+        )
     with redirect_stdout(sys.stderr):
         records = _load(model, imports).describe(items)
     if as_json:

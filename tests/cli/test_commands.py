@@ -61,6 +61,16 @@ def test_predict_reads_texts_files_and_standard_input(seqkit, made, data, monkey
     assert len(rows) == len((data / "test.csv").read_text().splitlines()) + 3
 
 
+def test_predict_says_which_arguments_are_paths(seqkit, made, tmp_path):
+    (tmp_path / "good").mkdir()
+    (tmp_path / "good/1.txt").write_text("From the folder.")
+    texts = ["bad", "4.5/5.0", "good/bad", "amazon.com", "https://a.org/b.html", "See a.pdf"]
+    done = seqkit("predict", made / "m.tflite", "good", *texts, "--json")
+    assert [record["text"] for record in json.loads(done.out)] == ["From the folder.", *texts]
+    [line] = done.err.splitlines()
+    assert line.startswith("Reading the folder good.")
+
+
 def test_text_stays_text_on_a_terminal(seqkit, made, monkeypatch):
     monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.setenv("TERM", "xterm")

@@ -84,7 +84,8 @@ def read_model(path: str | os.PathLike) -> "keras.Model":
     """Builds the network from classes that are already imported; runs no code from the file."""
     import keras
 
-    import seqkit.layers  # noqa: F401  Registers our layers.
+    import seqkit.layers
+    import seqkit.templates.sentiment.padding  # noqa: F401  These register our layers.
 
     spare_tensorflow()
     own = [c for c in subclasses(keras.Layer) if not c.__module__.startswith(("keras.", "seqkit."))]

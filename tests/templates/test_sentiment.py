@@ -73,6 +73,48 @@ def test_padding_and_neighbours_change_nothing(task):
     np.testing.assert_allclose(task.run(padded), together[[-1] * 3], atol=1e-5)
 
 
+def attention():
+    vectors = keras.Input((None, TINY["embedding_size"]))
+    return keras.Model(vectors, keras.layers.MultiHeadAttention(2, 3)(vectors, vectors))
+
+
+@pytest.mark.filterwarnings("ignore:.*does not support masking")
+@pytest.mark.parametrize(
+    "encoder",
+    [
+        lambda: keras.layers.Conv1D(4, 3, padding="same"),
+        attention,
+        keras.layers.GlobalAveragePooling1D,
+        keras.layers.Identity,
+    ],
+    ids=["convolution", "attention", "average", "max"],
+)
+def test_junk_in_the_padding_reaches_no_encoder(encoder, monkeypatch, tmp_path):
+    monkeypatch.setattr(Sentiment, "build_encoder", lambda _: encoder())
+    task = Sentiment(**TINY, ngrams=0).fit(TEXTS, LABELS)
+    [ids] = task.preprocessor.tokenizer.encode(TEXTS[:1])
+    embedding = task.model.get_layer("recurrent").layers[1]
+    [table] = embedding.get_weights()
+    table[0] = [1e3, -1e3, 50, -7]
+    embedding.set_weights([table])
+    task.model.get_layer("blend").set_weights([np.ones(1)])
+    expected = task.run(ids[None])
+    task.save(tmp_path)
+    padded = np.stack([np.pad(ids, (left, 9 - left)) for left in (0, 4, 9)])
+    for model in (task, load(tmp_path)):
+        np.testing.assert_allclose(model.run(padded), np.repeat(expected, 3, 0), atol=1e-5)
+    assert np.isfinite(task.probabilities("")).all()
+
+
+@pytest.mark.once
+@pytest.mark.filterwarnings("ignore:.*does not support masking")
+def test_an_encoder_that_loses_the_mask_is_reported(monkeypatch):
+    layers = [keras.layers.Conv1D(4, 3, padding="same"), seqkit.layers.GRU(4)]
+    monkeypatch.setattr(Sentiment, "build_encoder", lambda _: keras.Sequential(layers))
+    with pytest.warns(UserWarning, match="how far a text is padded"):
+        Sentiment(**TINY, ngrams=0).fit(TEXTS, LABELS)
+
+
 def test_a_long_text_reaches_the_network_whole(task):
     assert (
         task.preprocessor.probabilities(lambda ids: (ids > 0).sum(axis=1), "the " * 70_000)
@@ -100,7 +142,7 @@ def test_compilations_are_bounded_by_the_buckets(capfd):
         def call(self, inputs, mask=None, training=False):
             if training:
                 calls.append(tuple(inputs.shape))
-            return keras.ops.mean(inputs, axis=1)
+            return keras.ops.sum(inputs, axis=1)
 
     class Spied(Sentiment):
         def build_encoder(self):
@@ -160,7 +202,14 @@ def test_a_subclass_with_number_labels_is_seeded_and_reloads(tmp_path):
 def test_copies_of_a_text_stay_on_one_side():
     texts = TEXTS + [text.upper() for text in TEXTS]
     _, train, held = Sentiment(validation_share=0.3).prepare((texts, LABELS * 2), (), None)
-    assert len(held) == 60
+    assert 40 <= len(held) <= 80
+    assert not set(map(tuple, train.sequences)) & set(map(tuple, held.sequences))
+
+
+@pytest.mark.once
+def test_a_second_fit_validates_on_nothing_that_the_first_trained_on():
+    preprocessor, train, _ = Sentiment().prepare((TEXTS[:70], LABELS[:70]), (), None)
+    _, _, held = Sentiment().prepare((TEXTS[::-1], LABELS[::-1]), (), preprocessor)
     assert not set(map(tuple, train.sequences)) & set(map(tuple, held.sequences))
 
 

@@ -115,12 +115,17 @@ class Sentiment(Template):
         """Maps ids `(batch, steps)` to the logits of `labels`."""
         import keras
 
-        from seqkit.layers import MaxPooling
+        from seqkit.layers import Bidirectional, MaxPooling, Recurrent
+        from seqkit.templates.sentiment.padding import ZeroPadded
 
         tokens = keras.Input((None,), dtype="int32")
         x = self.build_embedding(train)(tokens)
         x = keras.layers.Dropout(self.config.token_dropout, noise_shape=(None, None, 1))(x)
-        x = self.build_encoder()(x)
+        encoder = self.build_encoder()
+        # Recurrent layers skip padded steps. Others, such as a convolution, may read them.
+        if not isinstance(encoder, Recurrent | Bidirectional):
+            x = ZeroPadded()(x)
+        x = encoder(x)
         if len(x.shape) == 3:
             # From the ids, since the encoder may hold layers that lose the mask.
             x = MaxPooling()(x, mask=keras.ops.not_equal(tokens, 0))
@@ -152,6 +157,7 @@ class Sentiment(Template):
         import keras
 
         from seqkit.data.batching import Buckets
+        from seqkit.templates.sentiment.padding import warn_if_padding_counts
         from seqkit.templates.sentiment.paths import Paths
         from seqkit.training.dataset import BucketDataset
         from seqkit.training.keep_best import KeepBest
@@ -168,13 +174,15 @@ class Sentiment(Template):
         keep_best = KeepBest(
             paths.validate, config.patience, config.averaging, paths.blend.weights, _LEAST_STEPS
         )
-        return paths.network.fit(
+        history = paths.network.fit(
             BucketDataset(buckets),
             epochs=config.epochs,
             shuffle=False,
             verbose=0,
             callbacks=[keep_best, *callbacks],
         ).history
+        warn_if_padding_counts(paths.network, train.sequences)
+        return history
 
     def _split(self, texts: list[str], labels: list[Label]) -> tuple[Labelled, Labelled]:
         copies = [b" ".join(words(text)) for text in texts]

@@ -105,7 +105,9 @@ def _tensorflow(
             outputs = layer(inputs, mask=mask, training=True)
         return outputs, tape.gradient(outputs, [inputs, *layer.trainable_variables], gradient)
 
-    return lambda: run(inputs, mask, gradient)
+    # Looking up the graph for these arguments would take as long as a short sequence.
+    graph = run.get_concrete_function(inputs, mask, gradient)
+    return lambda: graph(inputs, mask, gradient)
 
 
 def _torch(layer: Any, training: bool, inputs: Any, mask: Any, gradient: Any) -> Callable[[], Any]:

@@ -93,6 +93,8 @@ def read_columns(table: Any, columns: Sequence[Column], quotes: bool = True) -> 
                 f"Row {number} of {table} has more cells than the header's {width}: {row!r:.120}. "
                 "Put texts that contain a separator in double quotes."
             )
+    # Files that were joined end to end repeat their header.
+    rows = [row for row in rows if width == 1 or row[:width] != header[:width]]
     _refuse_merged_rows(rows, width, separator, str(table))
     return [[row[place] for row in rows] for place in places]
 

@@ -36,6 +36,11 @@ def test_every_value_survives(tmp_path, separator, line_end, start):
     assert read(tmp_path / "a.csv", str(tmp_path / "a.csv.gz")) == (TEXTS * 2, LABELS * 2)
 
 
+def test_files_joined_end_to_end(tmp_path):
+    (tmp_path / "a.csv").write_text("text,label\ngood,pos\ntext,label\nbad,neg\n")
+    assert read(tmp_path / "a.csv") == (["good", "bad"], ["pos", "neg"])
+
+
 @settings(max_examples=60, derandomize=True, deadline=None, database=None)
 @given(st.lists(st.text("ab ,;|\t\n\"'#\\é", max_size=8).map("x{}".format), min_size=1, max_size=5))
 def test_what_python_writes_is_read_back(tmp_path_factory, texts):

@@ -23,7 +23,7 @@ from contenders import Case
 
 BACKENDS = ("jax", "torch", "tensorflow")
 SHAPES = [(32, 100, 64, 128), (64, 200, 128, 256), (16, 1000, 32, 64), (128, 35, 200, 200)]
-ROUNDS, BUDGET = 3, 0.12
+ROUNDS, BUDGET = 5, 0.05
 
 #: A contender's name, its backend and its case.
 Entry = tuple[str, str, Case]
@@ -64,8 +64,8 @@ def race(workers: dict[str, Any], entries: list[Entry]) -> dict[Entry, float]:
     best = {entry: call(contenders.measure, entry, BUDGET) for entry in entries}
     for _ in range(ROUNDS - 1):
         peer = min(seconds for (name, *_), seconds in best.items() if name != "seqkit")
-        # A peer that is four times slower than another will not become the fastest.
-        for entry in (e for e in entries if e[0] == "seqkit" or best[e] < 4 * peer):
+        # A peer that is three times slower than another will not become the fastest.
+        for entry in (e for e in entries if e[0] == "seqkit" or best[e] < 3 * peer):
             best[entry] = min(best[entry], call(contenders.measure, entry, BUDGET))
     for worker in workers.values():
         worker.submit(contenders.forget).result()

@@ -28,7 +28,7 @@ def call(operation: Operation, tensors: Tensors) -> list[Any]:
         return [tensors.inputs.new_empty(shape) for shape in shapes]
     flat = tensors.flat()
     if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in flat):
-        return list(_Sweep.apply(operation, tensors.map(lambda _: True), *flat))
+        return list(_Sweep.apply(operation, tensors.map(_view), *flat))
     results, _ = operation.forward(tensors.map(_view), taped=False)
     return [torch.from_numpy(result) for result in results]
 
@@ -39,9 +39,9 @@ def _view(tensor: Any) -> Any:
 
 class _Sweep(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, operation: Operation, form: Tensors, *flat: Any) -> tuple[Any, ...]:
-        results, ticket = operation.forward(form.filled(map(_view, flat)), taped=True)
-        context.call = operation, form, ticket
+    def forward(context: Any, operation: Operation, given: Tensors, *flat: Any) -> tuple[Any, ...]:
+        results, ticket = operation.forward(given, taped=True)
+        context.call = operation, given, ticket
         context.save_for_backward(*flat)
         weakref.finalize(context, operation.workspace.discard, ticket)
         return tuple(map(torch.from_numpy, results))
@@ -50,8 +50,8 @@ class _Sweep(torch.autograd.Function):
     def backward(context: Any, *incoming: Any) -> tuple[Any, ...]:
         if torch.is_grad_enabled():  # create_graph=True
             refuse_second_derivative()
-        operation, form, ticket = context.call
-        given = form.filled(map(_view, context.saved_tensors))
+        operation, given, ticket = context.call
+        _ = context.saved_tensors  # Raises if one has been changed in place since.
         wanted = given.differentiable(inputs=context.needs_input_grad[2])
         gradients = wanted.map(lambda array: empty(array.shape))
         operation.backward(given, ticket, [_view(g.contiguous()) for g in incoming], gradients)

@@ -181,6 +181,8 @@ class Function:
         self.builder = ir.IRBuilder(function.append_basic_block())
         array = Pointer(self.builder, function.args[0], INT)
         self.arguments = {name: array[index] for index, name in enumerate(parameters)}
+        #: What follows the named parameters.
+        self.rest = array + len(parameters)
         self._continue_in(function.append_basic_block())
 
     def __enter__(self) -> "Function":

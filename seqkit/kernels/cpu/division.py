@@ -4,6 +4,7 @@ Sequences never interact, so *groups* of them run with no waiting at all. When t
 to go round, a *team* of threads shares each of a group's products by columns.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -29,18 +30,21 @@ class Division(NamedTuple):
 
 def divide(lengths: np.ndarray, step_cost: int, product_cost: int) -> Division:
     """The costs are those of one row: its whole step, and its largest product in the loop."""
-    order, batch = np.argsort(-lengths, kind="stable"), len(lengths)
+    order, batch = (-lengths).argsort(kind="stable"), len(lengths)
     worthwhile = int(lengths.sum()) * step_cost // _LEAST_FOR_A_THREAD
     count = min(worthwhile, threads.available()) if worthwhile > 1 else 1
     largest_team = max(1, product_cost // LEAST_FOR_A_MEMBER)
     leaders = max(1, min(count, batch, max(batch // _LEAST_ROWS, count // largest_team)))
     team = min(count // leaders, largest_team)
-    if leaders == 1 and batch <= _MOST_ROWS:
-        return Division([order], 1, team)
+    return Division([order[ranks] for ranks in _deal(batch, leaders)], leaders, team)
+
+
+@lru_cache(maxsize=256)
+def _deal(batch: int, leaders: int) -> list[np.ndarray]:
+    """The ranks by length that go to each group. Dealing there and back evens out the work."""
     groups = []
-    for wave in np.array_split(order, -(-batch // (leaders * _MOST_ROWS))):
-        # Dealing there and back evens out the lengths.
+    for wave in np.array_split(np.arange(batch), -(-batch // (leaders * _MOST_ROWS))):
         turn = np.arange(len(wave)) % (2 * leaders)
         owner = np.minimum(turn, 2 * leaders - 1 - turn)
         groups += [wave[owner == leader] for leader in range(leaders)]
-    return Division(groups, leaders, team)
+    return groups

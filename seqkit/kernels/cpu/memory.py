@@ -9,11 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 _LINE = 16
+# Copying fewer floats than this takes no longer than aligning them.
+_SMALL = 8192
 
 
 def empty(shape: tuple[int, ...]) -> np.ndarray:
-    """Floats that start on a cache line, which TensorFlow needs to adopt them without a copy."""
-    size = math.prod(shape)
+    """Many floats start on a cache line, which TensorFlow needs to adopt them without a copy."""
+    if (size := math.prod(shape)) < _SMALL:
+        return np.empty(shape, np.float32)
     raw = np.empty(size + _LINE, np.float32)
     start = -raw.ctypes.data // 4 % _LINE
     return raw[start : start + size].reshape(shape)
@@ -51,5 +54,5 @@ class Pool:
 
     def _new(self, size: int) -> Buffer:
         # Spare room saves growing for each slightly longer batch. Untouched pages take no memory.
-        floats = empty((size + size // 4,))
+        floats = empty((max(_SMALL, size + size // 4),))
         return Buffer(floats, floats.ctypes.data)

@@ -25,7 +25,8 @@ MAILBOX = 32
 _STATE, _FUNCTION, _ARGUMENTS, SPARE = range(4)
 _ENGAGED, _YIELD = MAILBOX - 2, MAILBOX - 1
 _IDLE, _POSTED, _TAKEN = range(3)
-_FORK = ["function", "jobs", "job_size", "count", "threads", "mailboxes", "spacing"]
+# The jobs themselves follow these arguments.
+_FORK = ["function", "job_size", "count", "threads", "mailboxes", "spacing"]
 
 
 def available() -> int:
@@ -86,7 +87,7 @@ def library(target: Target) -> Library:
         done = Variable(f.integer(0))
         for _ in f.repeat(lambda: done.value < f["count"]):
             wave = (f["count"] - done.value).at_most(f["threads"])
-            first = f["jobs"] + done.value * f["job_size"]
+            first = f.integer(f.rest) + done.value * f["job_size"]
             mailboxes, spacing = f.pointer("mailboxes", INT), f["spacing"] * MAILBOX
             for thread in f.range(1, wave):
                 post(mailboxes + thread * spacing, f["function"], first + thread * f["job_size"])
@@ -122,9 +123,8 @@ class Crew:
 
     def run(self, function: int, jobs: Sequence[bytes], threads: int, spacing: int = 1) -> None:
         """Call a native function on each job, in waves. Thread `i * spacing` takes the ith."""
-        joined = np.frombuffer(b"".join(jobs), np.uint8)
         sizes = (len(jobs[0]), len(jobs), threads)
-        self._fork(struct.pack("7q", function, joined.ctypes.data, *sizes, self._address, spacing))
+        self._fork(b"".join([struct.pack("6q", function, *sizes, self._address, spacing), *jobs]))
 
     def engage(self, size: int) -> None:
         """Keep the first `size` threads awake until `dismiss`."""

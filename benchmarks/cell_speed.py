@@ -17,7 +17,7 @@ CELLS = [*(f"seqkit.cells.{name}Cell" for name in OURS), "unseen_cell.TwoSpeedCe
 def main() -> None:
     cases = [Case(cell, *SHAPE, ragged=False, training=True) for cell in CELLS]
     entries = [(name, b, case) for case in cases for name in ("seqkit", "Keras") for b in BACKENDS]
-    best = race(start_workers(), entries)
+    best = race(start_workers(), entries, spare_slow_peers=False)
     print(f"Batch, steps, features, units: {SHAPE}. Ratios are against keras.layers.RNN.\n")
     print(f"| cell | ms, median of the backends | {' | '.join(BACKENDS)} |\n" + "|---" * 5 + "|")
     for case in cases:

@@ -66,6 +66,7 @@ def prepare(name: str, case: Case) -> tuple[Callable[[], Any], str]:
         cell = getattr(importlib.import_module(module), kind)(case.units)
         layer = (layers.Recurrent if name == "seqkit" else layers.RNN)(cell, return_sequences=True)
     layer.build(inputs.shape)
+    gradient = np.ascontiguousarray(gradient[..., : layer.cell.output_size])
     mask = np.arange(case.steps) < case.lengths()[:, None] if case.ragged else None
     tensors = [None if a is None else keras.ops.array(a) for a in (inputs, mask, gradient)]
     make = {"jax": _jax, "torch": _torch, "tensorflow": _tensorflow}[keras.backend.backend()]

@@ -51,7 +51,9 @@ def dense_cases(training: bool, shapes: list[tuple[int, ...]]) -> Iterator[Case]
                 yield Case(cell, size, steps, features, units, False, training)
 
 
-def race(workers: dict[str, Any], entries: list[Entry]) -> dict[Entry, float]:
+def race(
+    workers: dict[str, Any], entries: list[Entry], spare_slow_peers: bool = True
+) -> dict[Entry, float]:
     """Each entry's best median over the rounds."""
 
     def call(function: Any, entry: Entry, *args: Any) -> Any:
@@ -65,7 +67,9 @@ def race(workers: dict[str, Any], entries: list[Entry]) -> dict[Entry, float]:
     for _ in range(ROUNDS - 1):
         peer = min(seconds for (name, *_), seconds in best.items() if name != "seqkit")
         # A peer that is three times slower than another will not become the fastest.
-        for entry in (e for e in entries if e[0] == "seqkit" or best[e] < 3 * peer):
+        for entry in (
+            e for e in entries if e[0] == "seqkit" or not spare_slow_peers or best[e] < 3 * peer
+        ):
             best[entry] = min(best[entry], call(contenders.measure, entry, BUDGET))
     for worker in workers.values():
         worker.submit(contenders.forget).result()

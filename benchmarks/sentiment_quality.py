@@ -24,7 +24,8 @@ TIME_LIMIT = 600
 
 def baseline(train: Path, validation: Path, scored: Path) -> float:
     """TF-IDF of words and word pairs with logistic regression, its C chosen on validation data."""
-    vectorizer = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
+    # The default pattern drops punctuation and one-letter words, which carry sentiment.
+    vectorizer = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, token_pattern=r"\w+|\S")
     (texts, labels), *others = map(TextReader().labelled, (train, validation, scored))
     features = vectorizer.fit_transform(texts)
     tuning, scoring = ((vectorizer.transform(texts), labels) for texts, labels in others)

@@ -82,7 +82,7 @@ def _padding(layer: Recurrent, inputs: np.ndarray) -> Pairs:
 
 
 def _gradients(layer: Recurrent, inputs: np.ndarray) -> Pairs:
-    flags = {"mask": ops.array(_MASK), "reset": ops.array(np.eye(*_MASK.shape, 1, dtype=bool))}
+    flags = {"mask": ops.array(_MASK), "reset": ops.array(np.eye(len(_MASK), _STEPS, 1) > 0)}
     # A state that the cell has really been in, since not every state is valid.
     arrays = [inputs, *_arrays(layer(inputs))[1:]]
 

@@ -153,6 +153,10 @@ def predict(
             metavar="INPUT...", help="Texts, files of them, or - for lines of standard input."
         ),
     ],
+    settings: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="How to answer, as in temperature=0.7."),
+    ] = None,
     as_json: Json = False,
     imports: Imports = None,
 ) -> None:
@@ -172,7 +176,8 @@ def predict(
             "To give that name as a text, use - and standard input."
         )
     with redirect_stdout(sys.stderr):
-        records = _load(model, imports).describe(items)
+        loaded = _load(model, imports)
+        records = loaded.describe(items, **loaded.preprocessor.Options.parse(settings or []))
     if as_json:
         print(json.dumps(records))
     else:

@@ -4,12 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
-import numpy as np
-
 from seqkit.errors import InputError
+from seqkit.options import Options as NoOptions
 
-Run = Callable[[np.ndarray], np.ndarray]
-"""A network: takes a padded batch and returns one row of outputs for each row of it."""
+Run = Callable[[Any], Any]
+"""A network, from a padded batch to a row of outputs for each row. Each is an array or a dict."""
 
 
 class Preprocessor(ABC):
@@ -20,6 +19,10 @@ class Preprocessor(ABC):
     """
 
     kind: ClassVar[str]
+    #: The keyword arguments that `predict` and `describe` take.
+    Options: ClassVar[type[NoOptions]] = NoOptions
+    #: Further methods that take a `Run` first, and that an exported file offers too.
+    verbs: ClassVar[tuple[str, ...]] = ()
     _kinds: ClassVar[dict[str, type["Preprocessor"]]] = {}
 
     def __init_subclass__(cls) -> None:
@@ -39,7 +42,7 @@ class Preprocessor(ABC):
         """The task's metrics for the answers that `predict` gives on `data`."""
 
     @abstractmethod
-    def probes(self) -> list[np.ndarray]:
+    def probes(self) -> list[Any]:
         """Synthetic network inputs, each a batch of one, for checking an export."""
 
     @abstractmethod

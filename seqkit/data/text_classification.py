@@ -32,6 +32,7 @@ class TextClassification(Preprocessor):
     """For a network from int32 ids `(batch, steps)`, padded with 0, to class probabilities."""
 
     kind = "text-classification"
+    verbs = ("probabilities",)
 
     tokenizer: Tokenizer
     labels: list[Label]

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -50,17 +50,23 @@ class ExportedModel:
             )
         return Preprocessor.from_dict(self.metadata["preprocessor"])
 
-    def predict(self, inputs: Any) -> list[Any]:
-        """One answer for each raw input."""
-        return self.preprocessor.predict(self._run_unpadded, inputs)
+    def predict(self, inputs: Any, **options: Any) -> list[Any]:
+        """The answers for raw inputs."""
+        return self.preprocessor.predict(self._run_batch, inputs, **options)
 
-    def describe(self, inputs: Any) -> list[dict[str, Any]]:
+    def describe(self, inputs: Any, **options: Any) -> list[dict[str, Any]]:
         """Like `predict`, as JSON-ready records that also hold the input and the scores."""
-        return self.preprocessor.describe(self._run_unpadded, inputs)
+        return self.preprocessor.describe(self._run_batch, inputs, **options)
 
     def evaluate(self, *data: Any) -> dict[str, float]:
         """The task's metrics on labelled `data`."""
-        return self.preprocessor.evaluate(self._run_unpadded, *data)
+        return self.preprocessor.evaluate(self._run_batch, *data)
+
+    def __getattr__(self, name: str) -> Any:
+        """The task's own verbs, such as `generate`."""
+        if vars(self).get("metadata", {}).get("preprocessor") and name in self.preprocessor.verbs:
+            return partial(getattr(self.preprocessor, name), self._run_batch)
+        raise AttributeError(f"This exported model has no attribute {name!r}.")
 
     def run(self, *inputs: Any) -> Any:
         """The network's outputs for a batch: an array, or a dict by name if there are several.
@@ -86,10 +92,12 @@ class ExportedModel:
             shapes = {name: array.shape for name, array in row.items()}
             raise InputError(f"LiteRT cannot run the file on inputs {shapes}: {error}") from error
 
-    def _run_unpadded(self, batch: np.ndarray) -> np.ndarray:
-        """Runs rows of ids without their padding, as an app would, and each distinct row once."""
+    def _run_batch(self, batch: Any) -> Any:
+        if isinstance(batch, dict):
+            return self.run(*(batch[spec["name"]] for spec in self.metadata["inputs"]))
         if batch.ndim != 2 or batch.dtype.kind != "i":
             return self.run(batch)
+        # Rows of ids run without their padding, as in an app, and each distinct row once.
         lengths = ((batch != 0) * np.arange(1, batch.shape[1] + 1)).max(axis=1, initial=1)
         rows = {row.tobytes(): row[None, :n] for row, n in zip(batch, lengths, strict=True)}
         outputs = {key: self.run(row) for key, row in rows.items()}

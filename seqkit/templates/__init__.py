@@ -1,7 +1,8 @@
 """Task templates: raw data in, answers out. Importing them loads no backend."""
 
+from seqkit.options import option
 from seqkit.templates.base import Template, find, load, tasks
-from seqkit.templates.config import Config, option
+from seqkit.templates.config import Config
 from seqkit.templates.sentiment import Sentiment
 
 __all__ = ["Config", "Sentiment", "Template", "find", "load", "option", "tasks"]

@@ -10,15 +10,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-import numpy as np
-
 from seqkit import __version__, tracking
 from seqkit.data import Preprocessor
 from seqkit.errors import InputError, SeqkitError
 from seqkit.keras_imports import spare_tensorflow
+from seqkit.options import suggest
 from seqkit.templates import storage
 from seqkit.templates.config import Config as BaseConfig
-from seqkit.templates.config import suggest
 
 if TYPE_CHECKING:
     import keras
@@ -49,6 +47,8 @@ class Template(ABC):
 
     task: ClassVar[str]
     Config: ClassVar[type[BaseConfig]] = BaseConfig
+    #: Modules that define the task's own Keras layers, imported before a saved model is loaded.
+    layer_modules: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls) -> None:
         if "task" in vars(cls):
@@ -70,6 +70,11 @@ class Template(ABC):
     def model(self) -> keras.Model:
         """The network, built by the first `fit`."""
         return self._fitted(self._model)
+
+    @property
+    def deployed(self) -> keras.Model:
+        """What answers and is exported: `model`, unless the task puts something around it."""
+        return self.model
 
     @abstractmethod
     def prepare(
@@ -140,17 +145,17 @@ class Template(ABC):
             self.history = self.train(train, held_out, callbacks)
         return self
 
-    def run(self, batch: np.ndarray) -> np.ndarray:
+    def run(self, batch: Any) -> Any:
         """The network's outputs for one padded batch."""
-        return self.model.predict_on_batch(batch)
+        return self.deployed.predict_on_batch(batch)
 
-    def predict(self, inputs: Any) -> list[Any]:
-        """One answer for each raw input."""
-        return self.preprocessor.predict(self.run, inputs)
+    def predict(self, inputs: Any, **options: Any) -> list[Any]:
+        """The answers for raw inputs. `options` are those of the preprocessor's `Options`."""
+        return self.preprocessor.predict(self.run, inputs, **options)
 
-    def describe(self, inputs: Any) -> list[dict[str, Any]]:
+    def describe(self, inputs: Any, **options: Any) -> list[dict[str, Any]]:
         """Like `predict`, as JSON-ready records that also hold the input and the scores."""
-        return self.preprocessor.describe(self.run, inputs)
+        return self.preprocessor.describe(self.run, inputs, **options)
 
     def evaluate(self, *data: Any) -> dict[str, float]:
         """The task's metrics on `data`, which takes the same forms as in `fit`."""
@@ -172,7 +177,7 @@ class Template(ABC):
         """Writes a checked TFLite file for `seqkit.runtime.load`."""
         from seqkit.export import to_tflite
 
-        return to_tflite(self.model, path, quantize=quantize, preprocessor=self.preprocessor)
+        return to_tflite(self.deployed, path, quantize=quantize, preprocessor=self.preprocessor)
 
     @contextmanager
     def _tracking(self) -> Iterator[list[keras.callbacks.Callback]]:
@@ -232,7 +237,7 @@ def load(path: str | os.PathLike) -> Template:
     template = (imported[-1] if imported else tasks[manifest["task"]])(**manifest["options"])
     template.history = manifest["history"]
     template._preprocessor = Preprocessor.from_dict(manifest["preprocessor"])
-    template._model = storage.read_model(path)
+    template._model = storage.read_model(path, template.layer_modules)
     return template
 
 

@@ -4,7 +4,8 @@ import json
 import os
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -80,13 +81,12 @@ def read_manifest(path: str | os.PathLike) -> dict[str, Any]:
     return manifest
 
 
-def read_model(path: str | os.PathLike) -> "keras.Model":
+def read_model(path: str | os.PathLike, modules: Sequence[str]) -> "keras.Model":
     """Builds the network from classes that are already imported; runs no code from the file."""
     import keras
 
-    import seqkit.layers
-    import seqkit.templates.sentiment.padding  # noqa: F401  These register our layers.
-
+    for module in ("seqkit.layers", *modules):
+        import_module(module)  # This registers its layers.
     spare_tensorflow()
     own = [c for c in subclasses(keras.Layer) if not c.__module__.startswith(("keras.", "seqkit."))]
     try:

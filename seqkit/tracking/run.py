@@ -39,6 +39,14 @@ def is_enabled() -> bool:
     return os.environ.get("SEQKIT_TRACKING", "").lower() not in ("off", "0", "false", "no")
 
 
+_open: list["Run"] = []
+
+
+def current() -> "Run | None":
+    """The newest run that is still open, so that a callback can add to a template's run."""
+    return _open[-1] if _open else None
+
+
 class Run:
     """An MLflow run: the one that the user has open, or else a new one.
 
@@ -69,6 +77,7 @@ class Run:
                 start_new_session=True,  # It outlives a Ctrl-C, to mark the run as killed.
             )
         self._record("start", name=name, source=sys.argv[0])
+        _open.append(self)
 
     def __enter__(self) -> Self:
         return self
@@ -91,6 +100,16 @@ class Run:
             values |= dict.fromkeys(broken, math.nan) | {"non_finite": self._non_finite}
         self._record("metrics", metrics=values, step=step, timestamp=int(time.time() * 1000))
 
+    def log_figure(self, figure: Any, name: str) -> None:
+        """Logs a Matplotlib figure as the artifact `name`, such as "forecast.png"."""
+        try:
+            file = Path(tempfile.mkdtemp(dir=self._folder), name)
+            figure.savefig(file)
+        except OSError as error:
+            self._problems.append(f"The plot {name} could not be saved: {error}")
+        else:
+            self._record("artifact", file=str(file))
+
     def log_model(
         self, save: Callable[[Path], None], loader: str, requirements: Sequence[str]
     ) -> None:
@@ -112,6 +131,7 @@ class Run:
         """Waits for the last records while the store answers; warns once if any were lost."""
         if self._sender is None:
             return
+        _open.remove(self)
         self._record("end", status=status)
         sender, self._sender = self._sender, None
         sender.communicate()

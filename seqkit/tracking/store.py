@@ -35,6 +35,9 @@ class Store:
     def metrics(self, metrics: dict[str, float], step: int, timestamp: int) -> None:
         mlflow.log_metrics(metrics, step, synchronous=True, timestamp=timestamp)
 
+    def artifact(self, file: str) -> None:
+        mlflow.log_artifact(file)
+
     def model(self, loader: str, requirements: list[str]) -> None:
         self.result["model_uri"] = mlflow.pyfunc.log_model(
             name="model",

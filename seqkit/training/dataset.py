@@ -24,7 +24,7 @@ class BucketDataset(keras.utils.PyDataset):
 
     def __getitem__(self, index: int) -> tuple[np.ndarray, ...]:
         if index == 0:
-            _keep_freed_memory()
+            keep_freed_memory()
         return self.buckets[index]
 
     def on_epoch_end(self) -> None:
@@ -32,7 +32,7 @@ class BucketDataset(keras.utils.PyDataset):
         self.buckets.shuffle(self._epoch)
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """Undo what TensorFlow does to glibc's allocator each time it starts to read a generator.
 
     It makes every tensor over 128 kB go back to the system when freed, and the page faults take a

@@ -15,8 +15,9 @@ from seqkit.data.splits import hold_out
 from seqkit.data.text_classification import Examples
 from seqkit.data.texts import TextReader
 from seqkit.data.tokenizer import words
+from seqkit.options import option
 from seqkit.templates.base import Sample, Template
-from seqkit.templates.config import Config, option
+from seqkit.templates.config import Config
 from seqkit.templates.sentiment.sample import synthetic_reviews
 
 if TYPE_CHECKING:
@@ -66,6 +67,7 @@ class Sentiment(Template):
     task = "sentiment"
     Config = SentimentConfig
     config: SentimentConfig
+    layer_modules = ("seqkit.templates.sentiment.padding",)
 
     @classmethod
     def sample(cls) -> Sample:

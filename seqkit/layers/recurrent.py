@@ -13,6 +13,7 @@ from seqkit.errors import InputError
 from seqkit.kernels import Path, engine
 from seqkit.kernels.sweep import Options, Tensors
 from seqkit.kernels.trace import Variant
+from seqkit.layers import carry
 from seqkit.layers.base import SequenceLayer, require_shape
 from seqkit.layers.noise import Noise
 
@@ -182,7 +183,7 @@ class Recurrent(SequenceLayer):
             self.unroll,
             tuple(self.zoneout),
         )
-        outputs, last, state = engine.run(self.cell, given, options)
+        outputs, last, state = carry.sweep(self, given, options)
         if self.stateful:
             self._keep(state)
         return outputs if self.return_sequences else last, state

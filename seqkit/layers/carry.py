@@ -1,0 +1,30 @@
+"""Reaches every recurrent layer inside a model, so that their state can live outside it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from seqkit.kernels import engine
+from seqkit.kernels.sweep import Options, Tensors
+
+#: From a layer and its sweep, to the outputs at every step, the last output and the last state.
+Sweep = Callable[[Any, Tensors, Options], tuple[Any, Any, list[Any]]]
+
+_interceptor: ContextVar[Sweep | None] = ContextVar("interceptor", default=None)
+
+
+@contextmanager
+def intercept(function: Sweep) -> Iterator[None]:
+    """Hands the sweep of each recurrent layer that is called in this block to `function`."""
+    token = _interceptor.set(function)
+    try:
+        yield
+    finally:
+        _interceptor.reset(token)
+
+
+def sweep(layer: Any, given: Tensors, options: Options) -> tuple[Any, Any, list[Any]]:
+    if function := _interceptor.get():
+        return function(layer, given, options)
+    return engine.run(layer.cell, given, options)

@@ -1,5 +1,13 @@
 """Keras callbacks, for templates and for any other model."""
 
+from seqkit.callbacks.clipping import (
+    AdaptiveClip,
+    AutoClip,
+    ClipByNorm,
+    ClipByValue,
+    Clipping,
+    ZClip,
+)
 from seqkit.callbacks.mlflow import MLflow
 
-__all__ = ["MLflow"]
+__all__ = ["AdaptiveClip", "AutoClip", "ClipByNorm", "ClipByValue", "Clipping", "MLflow", "ZClip"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 import os
 import random
 from abc import ABC, abstractmethod
@@ -111,8 +112,14 @@ class Template(ABC):
 
         return keras.optimizers.Adam(self.config.learning_rate)
 
+    def build_clipping(self) -> keras.callbacks.Callback | None:
+        """The clipping callback for one `fit`, if any. One among the callbacks replaces it."""
+        from seqkit.callbacks.clipping import ClipByNorm
+
+        return None if self.config.clip_norm is None else ClipByNorm(self.config.clip_norm)
+
     def build_callbacks(self) -> list[keras.callbacks.Callback]:
-        """Callbacks for one `fit`, beside early stopping, progress and tracking."""
+        """Callbacks for one `fit`, beside clipping, early stopping, progress and tracking."""
         return []
 
     def fit(
@@ -133,6 +140,7 @@ class Template(ABC):
         self._preprocessor, train, held_out = self.prepare(
             data, _arguments(validation), self._preprocessor
         )
+        from seqkit.callbacks.clipping import Clipping
         from seqkit.training.progress import Progress
 
         spare_tensorflow()
@@ -140,9 +148,18 @@ class Template(ABC):
             if self._model is None:
                 self._model = self.assemble(self.build_network(train), train)
             callbacks = [*self.build_callbacks(), *callbacks, *trackers]
+            clips = any(isinstance(callback, Clipping) for callback in callbacks)
+            if not clips and (clipping := self.build_clipping()) is not None:
+                callbacks.append(clipping)
             if self.config.progress:
                 callbacks.append(Progress())
             self.history = self.train(train, held_out, callbacks)
+            if all(map(math.isnan, self.history.get("gradient_norm", [0.0]))):
+                # Skipping every step leaves clean weights, which would pass for trained ones.
+                raise SeqkitError(
+                    "Nothing was learned: no step had a finite gradient. "
+                    "Look for NaN or huge values in the data and the network."
+                )
         return self
 
     def run(self, batch: Any) -> Any:

@@ -75,7 +75,7 @@ def _chunks(layer: Recurrent, inputs: np.ndarray) -> Pairs:
 
 
 def _padding(layer: Recurrent, inputs: np.ndarray) -> Pairs:
-    outputs, *state = _arrays(layer(np.where(_MASK[..., None], inputs, 1e3), mask=_MASK))
+    outputs, *state = as_arrays(layer(np.where(_MASK[..., None], inputs, 1e3), mask=_MASK))
     for row, real in enumerate(_MASK):
         found = [outputs[[row]][:, real], *(tensor[[row]] for tensor in state)]
         yield found, layer(inputs[[row]][:, real])
@@ -84,7 +84,7 @@ def _padding(layer: Recurrent, inputs: np.ndarray) -> Pairs:
 def _gradients(layer: Recurrent, inputs: np.ndarray) -> Pairs:
     flags = {"mask": ops.array(_MASK), "reset": ops.array(np.eye(len(_MASK), _STEPS, 1) > 0)}
     # A state that the cell has really been in, since not every state is valid.
-    arrays = [inputs, *_arrays(layer(inputs))[1:]]
+    arrays = [inputs, *as_arrays(layer(inputs))[1:]]
 
     def call(inputs: Any, *state: Any) -> Any:
         return layer(inputs, initial_state=state, training=True, **flags)
@@ -127,7 +127,7 @@ def results_and_gradients(
         return sum(ops.sum(ops.cast(r, "float32") * factor) for r, factor in pairs), results
 
     tensors = [ops.array(array) for array in arrays]
-    return _arrays(backends.current().differentiate(loss, tensors, layer.trainable_variables))
+    return as_arrays(backends.current().differentiate(loss, tensors, layer.trainable_variables))
 
 
 def _model(layer: Recurrent, features: int) -> keras.Model:
@@ -135,12 +135,12 @@ def _model(layer: Recurrent, features: int) -> keras.Model:
     return keras.Model(inputs, list(layer(inputs)))
 
 
-def _arrays(tensors: Any) -> list[np.ndarray]:
+def as_arrays(tensors: Any) -> list[np.ndarray]:
     return [ops.convert_to_numpy(ops.cast(t, "float32")) for t in keras.tree.flatten(tensors)]
 
 
 def _compare(found: Sequence[Any], expected: Sequence[Any], tolerance: float) -> None:
-    for a, b in zip(_arrays(found), _arrays(expected), strict=True):
+    for a, b in zip(as_arrays(found), as_arrays(expected), strict=True):
         limit = tolerance * max(1, np.abs(b[np.isfinite(b)]).max(initial=0))
         np.testing.assert_allclose(a, b, rtol=0, atol=limit, equal_nan=False)
 

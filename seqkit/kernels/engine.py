@@ -95,6 +95,11 @@ def noise_width(cell: Cell, features: int) -> int:
     return _analyse(cell, features, Variant(noisy=True)).noise_width
 
 
+def has_own_output(cell: Cell, features: int) -> bool:
+    """Whether the latest output is something other than the first state."""
+    return _analyse(cell, features, Variant()).has_own_output
+
+
 def choose(cell: Cell, inputs: Any, variant: Variant) -> Path:
     """The path that a built cell takes on these inputs, here and now."""
     if _requests[-1] == "portable":
@@ -113,16 +118,19 @@ def choose(cell: Cell, inputs: Any, variant: Variant) -> Path:
 
 
 def run(cell: Cell, given: Tensors, options: Options) -> tuple[Any, Any, list[Any]]:
-    """The outputs at every position (or None), the last output, and the last state."""
+    """The outputs at every position (or None), the last output, and the last state.
+
+    If the cell `has_own_output`, the given state may end with the latest output.
+    """
     variant = Variant(given.noise is not None, options.zoneout, given.keep is not None)
-    count = len(given.state)
+    count = len(cell.state_size)
     features, dtype = given.inputs.shape[-1], given.inputs.dtype
     analysis = _analyse(cell, features, variant)
     if analysis.has_own_output:
 
         def extended(state: Any) -> list[Any]:
             zeros = ops.zeros((ops.shape(state[0])[0], cell.output_size), dtype)
-            return [*state, zeros]
+            return [*state, zeros][: count + 1]
 
         given = given._replace(
             state=extended(given.state), fresh=given.fresh and extended(given.fresh)

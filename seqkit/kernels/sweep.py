@@ -18,6 +18,8 @@ class Options(NamedTuple):
     unroll: bool = False
     #: For each state, the share of its old value that a step keeps when there is no `keep` mask.
     zoneout: tuple[float, ...] = ()
+    #: Whether the first state came from the layer's caller, and not from the cell.
+    continues: bool = False
 
 
 class Tensors(NamedTuple):

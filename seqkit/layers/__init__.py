@@ -2,6 +2,7 @@
 
 from seqkit.layers.bidirectional import Bidirectional
 from seqkit.layers.blend import Blend
+from seqkit.layers.explicit_state import with_state
 from seqkit.layers.ngrams import NgramScores
 from seqkit.layers.pooling import MaxPooling
 from seqkit.layers.recurrent import Recurrent
@@ -16,4 +17,5 @@ __all__ = [
     "NgramScores",
     "Recurrent",
     "SimpleRNN",
+    "with_state",
 ]

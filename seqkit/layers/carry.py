@@ -1,4 +1,4 @@
-"""Reaches every recurrent layer inside a model, so that their state can live outside it."""
+"""Lets a caller take over the sweep of every recurrent layer inside a model."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

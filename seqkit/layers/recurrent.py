@@ -182,6 +182,7 @@ class Recurrent(SequenceLayer):
             training,
             self.unroll,
             tuple(self.zoneout),
+            continues=state is not None,
         )
         outputs, last, state = carry.sweep(self, given, options)
         if self.stateful:

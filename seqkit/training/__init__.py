@@ -1,1 +1,5 @@
-"""What a template's `fit` is made of."""
+"""Truncated BPTT, and what a template's `fit` is made of."""
+
+from seqkit.training.truncated import TruncatedBPTT
+
+__all__ = ["TruncatedBPTT"]

@@ -1,15 +1,11 @@
 """Comparing results and gradients, on whichever backend is in use."""
 
 import numpy as np
-from keras import ops, tree
 
+from seqkit.testing import as_arrays as numpy
 from seqkit.testing import results_and_gradients
 
 __all__ = ["assert_close", "numpy", "results_and_gradients"]
-
-
-def numpy(tensors):
-    return [ops.convert_to_numpy(ops.cast(tensor, "float32")) for tensor in tree.flatten(tensors)]
 
 
 def assert_close(found, expected, tolerance=1e-4):

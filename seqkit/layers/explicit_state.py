@@ -1,0 +1,154 @@
+"""Any model on seqkit's layers as a function `(inputs, state) -> (outputs, state)`."""
+
+from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
+from typing import Any, Self
+
+import keras
+from keras import ops
+from keras.src.backend.common.masking import set_keras_mask
+
+from seqkit.cells.base import Tensor
+from seqkit.errors import InputError
+from seqkit.kernels import engine
+from seqkit.kernels.sweep import Options, Tensors
+from seqkit.layers import carry
+
+
+@dataclass
+class Piece:
+    """One call of a model on a piece of longer sequences.
+
+    The state is one float32 matrix `(batch, width)`: the states of the recurrent layers side by
+    side, in the order in which they are called. A layer that is called twice has two.
+
+    Attributes:
+        state: The state before the piece; None for the cells' initial state.
+        reset, real: Booleans `(batch, steps)`: where a sequence begins, and what is not padding.
+        keep: The number of steps after which the new state is taken. By default all.
+        masks: Whether the layers after a recurrent one get `real` as their mask.
+    """
+
+    state: Tensor
+    reset: Tensor
+    real: Tensor = None
+    keep: int | None = None
+    masks: bool = False
+    _kept: list[Tensor] = field(default_factory=list)
+    _fresh: list[Tensor] = field(default_factory=list)
+
+    def run(self, model: keras.Model, inputs: Any, training: bool = False) -> tuple[Any, Tensor]:
+        """The model's outputs, and the new state."""
+        for tensor in keras.tree.flatten(inputs) if self.masks else ():
+            set_keras_mask(tensor, self.real)
+        # `call` lets a model that was declared with one length take a piece of another.
+        function = model.call if declared_inputs(model) else model
+        with carry.intercept(self._sweep):
+            outputs = function(inputs, training=training)
+        if not self._kept:
+            raise InputError(
+                f"The model {model.name!r} calls no layer from seqkit.layers, so it has no state "
+                "to carry. If it has Keras's recurrent layers, use seqkit.accelerate(model)."
+            )
+        return outputs, _joined(self._kept)
+
+    def cleaned(self, state: Tensor) -> Tensor:
+        """`state`, with the cells' initial state in place of each row that is not finite."""
+        finite = ops.all(ops.isfinite(state), axis=1, keepdims=True)
+        return ops.where(finite, state, _joined(self._fresh))
+
+    def _sweep(self, layer: Any, given: Tensors, options: Options) -> tuple[Any, Any, list[Any]]:
+        _require_causal(layer, options)
+        cell, dtype = layer.cell, layer.compute_dtype
+        fresh = layer.get_initial_state(1)
+        # Over padding a layer repeats its latest output, which some cells' state does not hold.
+        held = engine.has_own_output(cell, given.inputs.shape[-1])
+        fresh += [ops.zeros((1, cell.output_size), dtype)] if held else []
+        state = given.state
+        if self.state is not None:
+            used = sum(part.shape[-1] for part in self._fresh)
+            edges = accumulate((part.shape[-1] for part in fresh), initial=used)
+            state = [ops.cast(self.state[:, start:stop], dtype) for start, stop in pairwise(edges)]
+        mask = _both(ops.logical_and, given.mask, self.real)
+        reset = _both(ops.logical_or, given.reset, self.reset)
+        given = given._replace(state=state, fresh=fresh, mask=mask, reset=reset)
+
+        first = given if self.keep is None else _during(given, slice(self.keep))
+        outputs, last, state = engine.run(cell, first, options)
+        kept = [*state, last][: len(fresh)]
+        if self.keep is not None:
+            rest = _during(given, slice(self.keep, None))._replace(state=kept)
+            more, last, state = engine.run(cell, rest, options)
+            outputs = ops.concatenate([outputs, more], axis=1) if options.sequences else None
+        if self.masks and options.sequences:
+            set_keras_mask(outputs, mask)
+        self._kept += kept
+        self._fresh += fresh
+        return outputs, last, state
+
+
+@keras.saving.register_keras_serializable("seqkit")
+class ExplicitState(keras.Layer):
+    """A model as a layer from inputs, reset flags and a state, to outputs and the next state."""
+
+    def __init__(self, model: keras.Model, **kwargs: Any) -> None:
+        super().__init__(**{**kwargs, "autocast": False})
+        self.model = model
+        self.built = True
+
+    def call(self, inputs: Any, reset: Tensor, state: Tensor = None, training: bool = False) -> Any:
+        return Piece(state, reset).run(self.model, inputs, training)
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"model": keras.saving.serialize_keras_object(self.model)}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(**config | {"model": keras.saving.deserialize_keras_object(config["model"])})
+
+
+def with_state(model: keras.Model) -> keras.Model:
+    """`model`, with the same weights, as a model that reads its sequences a piece at a time.
+
+    It maps a dict of "input", "reset" and "state" to a dict of "output" and "state". To begin, pass
+    a state of zeros and set `reset` at the first step. After that, pass back the latest state.
+
+    >>> with_state(model).predict_on_batch({"input": piece, "reset": reset, "state": state})
+    """
+    declared = declared_inputs(model)
+    if len(declared) != 1:
+        raise InputError(f"with_state needs a model with one keras.Input; got {len(declared)}.")
+    layer = ExplicitState(model)
+    steps = keras.Input((None, *declared[0].shape[2:]), dtype=declared[0].dtype, name="input")
+    reset = keras.Input((None,), dtype="bool", name="reset")
+    state = keras.Input(layer(steps, reset)[1].shape[1:], dtype="float32", name="state")
+    outputs = dict(zip(("output", "state"), layer(steps, reset, state), strict=True))
+    return keras.Model({"input": steps, "reset": reset, "state": state}, outputs, name=model.name)
+
+
+def declared_inputs(model: keras.Model) -> list[keras.KerasTensor]:
+    """Empty for a subclassed model, and for a Sequential one that has not been built."""
+    return list(getattr(model, "inputs", None) or ())
+
+
+def _require_causal(layer: Any, options: Options) -> None:
+    problem = (
+        (options.reverse and "reads backwards, which needs the whole sequence")
+        or (layer.stateful and "has stateful=True, and so keeps a state of its own")
+        or (options.continues and "is given an initial_state, which would replace it")
+    )
+    if problem:
+        raise InputError(f"No state can be carried for the layer {layer.name!r}: it {problem}.")
+
+
+def _both(combine: Any, first: Tensor, second: Tensor) -> Tensor:
+    return second if first is None else first if second is None else combine(first, second)
+
+
+def _during(given: Tensors, steps: slice) -> Tensors:
+    by_step = {name: getattr(given, name) for name in ("inputs", "mask", "reset", "keep")}
+    return given._replace(**{name: t[:, steps] for name, t in by_step.items() if t is not None})
+
+
+def _joined(parts: list[Tensor]) -> Tensor:
+    return ops.concatenate([ops.cast(part, "float32") for part in parts], axis=1)

@@ -108,7 +108,7 @@ def demo(
     print(f"\nScores of {folder if missing else file} on held-out synthetic data:")
     terminal.show_scores(model.evaluate(*sample.test))
     print()
-    terminal.show_records(model.describe(sample.inputs))
+    _show(model, model.describe(sample.inputs))
 
 
 @app.command()
@@ -181,7 +181,7 @@ def predict(
     if as_json:
         print(json.dumps(records))
     else:
-        terminal.show_records(records)
+        _show(loaded, records)
 
 
 @app.command()
@@ -211,6 +211,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except (SeqkitError, OSError) as error:
         terminal.say(str(error), "Error", "bold red")
         sys.exit(1)
+
+
+def _show(model: Any, records: list[dict[str, Any]]) -> None:
+    if field := model.preprocessor.prose:
+        terminal.show_prose([record[field] for record in records])
+    else:
+        terminal.show_records(records)
 
 
 def _fit_and_save(template: "Template", data: Sequence[Any], validation: Any, out: Path) -> None:

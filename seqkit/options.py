@@ -21,11 +21,12 @@ def option(
     *,
     at_least: float | None = None,
     above: float | None = None,
+    at_most: float | None = None,
     below: float | None = None,
     choices: tuple[str, ...] = (),
 ) -> Any:
     """A field of `Options`, with its help text and the values that it allows."""
-    limits = {"at least": at_least, "above": above, "below": below}
+    limits = {"at least": at_least, "above": above, "at most": at_most, "below": below}
     limits = {word: limit for word, limit in limits.items() if limit is not None}
     metadata = {"help": help, "limits": limits, "choices": choices}
     return dataclasses.field(default=default, metadata=metadata)
@@ -101,7 +102,7 @@ def _checked(field: dataclasses.Field, types: tuple[type, ...], value: Any) -> A
     valid = isinstance(value, accepted) and isinstance(value, bool) == (kind is bool)
     if valid and kind in (int, float):
         valid = limits.get("above", -math.inf) < value < limits.get("below", math.inf)
-        valid = valid and value >= limits.get("at least", -math.inf)
+        valid = valid and limits.get("at least", value) <= value <= limits.get("at most", value)
     if not valid or (choices and value not in choices):
         wanted = f"one of {list(choices)}" if choices else _TYPE_NAMES[kind]
         bounds = " and".join(f" {word} {limit}" for word, limit in limits.items())

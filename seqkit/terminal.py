@@ -47,6 +47,11 @@ def show_records(records: Sequence[Mapping[str, Any]]) -> None:
         print("\n".join("\t".join(row) for row in (names, *rows)))
 
 
+def show_prose(texts: Sequence[str]) -> None:
+    """Texts with their own line ends, and a blank line between them."""
+    print("\n\n".join(_printable(text, keep="\n\t").rstrip("\n") for text in texts))
+
+
 @contextmanager
 def quiet_libraries() -> Iterator[None]:
     """Hides the logs of the backends and LiteRT, and prints warnings as plain lines.

@@ -1,7 +1,16 @@
 """Readers, tokenizers, batching and metrics. Nothing here imports Keras."""
 
+from seqkit.data.forecasting import Forecasting
+from seqkit.data.language_modelling import LanguageModelling
 from seqkit.data.preprocessor import Preprocessor, Run
 from seqkit.data.text_classification import TextClassification
 from seqkit.data.tokenizer import Tokenizer
 
-__all__ = ["Preprocessor", "Run", "TextClassification", "Tokenizer"]
+__all__ = [
+    "Forecasting",
+    "LanguageModelling",
+    "Preprocessor",
+    "Run",
+    "TextClassification",
+    "Tokenizer",
+]

@@ -23,6 +23,8 @@ class Preprocessor(ABC):
     Options: ClassVar[type[NoOptions]] = NoOptions
     #: Further methods that take a `Run` first, and that an exported file offers too.
     verbs: ClassVar[tuple[str, ...]] = ()
+    #: The field of `describe`'s records to print as running text, where a table would not do.
+    prose: ClassVar[str | None] = None
     _kinds: ClassVar[dict[str, type["Preprocessor"]]] = {}
 
     def __init_subclass__(cls) -> None:

@@ -57,14 +57,14 @@ class TextReader:
 
         A `.txt` file has a text on each line, a folder one in each file; other files are tables.
         """
-        if isinstance(inputs, str | PathLike) or is_frame(inputs) or not _is_iterable(inputs):
+        if isinstance(inputs, str | PathLike) or is_frame(inputs) or not is_iterable(inputs):
             inputs = [inputs]
         texts: list[Any] = []
         for item in as_list(inputs):
             if isinstance(item, PathLike) and Path(item).is_dir():
-                texts += map(_read_text, _files(Path(item)))
+                texts += map(read_text, files_in(Path(item)))
             elif isinstance(item, PathLike) and Path(item).suffix.lower() == ".txt":
-                content = _read_text(Path(item))
+                content = read_text(Path(item))
                 texts += content.removesuffix("\n").split("\n") if content else []
             elif isinstance(item, PathLike) or is_frame(item):
                 texts += read_columns(item, [self._text], self.quotes)[0]
@@ -84,9 +84,9 @@ class TextReader:
             texts, labels = read_columns(source, [self._text, label], self.quotes)
             yield from _pair(texts, labels, "the data frame" if is_frame(source) else str(source))
         else:
-            rows = list(source) if _is_iterable(source) else [source]
+            rows = list(source) if is_iterable(source) else [source]
             for row in rows:
-                if not _is_iterable(row) or is_frame(row) or len(row) != 2:
+                if not is_iterable(row) or is_frame(row) or len(row) != 2:
                     raise InputError(
                         "Data must be a table, a folder for each label, a data frame, (text, "
                         f"label) pairs, or texts and labels as two arguments; got {row!r:.60}."
@@ -131,11 +131,11 @@ def _read_folders(root: Path) -> Iterator[tuple[str, Label]]:
         )
     _refuse_outer_folders(root, folders)
     for folder in folders:
-        files = _files(folder)
+        files = files_in(folder)
         if not files:
             raise InputError(f"The label folder {folder} is empty. Add texts or remove it.")
         for file in files:
-            yield _text(_read_text(file), str(file)), folder.name
+            yield _text(read_text(file), str(file)), folder.name
 
 
 def _refuse_outer_folders(root: Path, folders: list[Path]) -> None:
@@ -166,12 +166,12 @@ def _subfolders(folder: Path) -> list[Path]:
     return [p for p in sorted(folder.iterdir()) if p.is_dir() and not _is_hidden(p.name)]
 
 
-def _files(folder: Path) -> list[Path]:
+def files_in(folder: Path) -> list[Path]:
     files = (path for path in sorted(folder.rglob("*")) if path.is_file())
     return [file for file in files if not any(map(_is_hidden, file.relative_to(folder).parts))]
 
 
-def _read_text(path: Path) -> str:
+def read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
@@ -188,12 +188,12 @@ def _is_missing(value: Any) -> bool:
     return value is None or (isinstance(value, float) and math.isnan(value))
 
 
-def _is_iterable(value: Any) -> bool:
+def is_iterable(value: Any) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str | bytes)
 
 
 def _is_column(data: Any) -> bool:
     """Whether `data` is a flat sequence of values, rather than a source of pairs."""
-    if not _is_iterable(data) or is_frame(data) or isinstance(data, Iterator):
+    if not is_iterable(data) or is_frame(data) or isinstance(data, Iterator):
         return False
-    return not _is_iterable(next(iter(data), None))
+    return not is_iterable(next(iter(data), None))

@@ -14,6 +14,7 @@ import numpy as np
 PAD = 0
 _PUNCTUATION = rb"!-/:-@\[-`{-~"
 _WORD = re.compile(rb"[^\s%b]+|[%b]" % (_PUNCTUATION, _PUNCTUATION))
+_EXACT_WORD = re.compile(rb" ?(?:%b)|\s" % _WORD.pattern)
 _BYTES = [bytes([value]) for value in range(256)]
 _LONGEST_PIECE = 16  # characters
 
@@ -50,7 +51,7 @@ class Tokenizer:
     @classmethod
     def learn(cls, texts: Iterable[str], size: int) -> Self:
         """Learns at most `size` ids by byte-pair encoding. The order of `texts` does not matter."""
-        counts = Counter(chain.from_iterable(map(words, set(texts))))
+        counts = Counter(chain.from_iterable(map(cls._split, set(texts))))
         candidates = cls(_merge_pairs(counts, size))
         # Most steps on the way to a whole word are never the longest match: they get no id.
         uses: Counter[int] = Counter()
@@ -63,10 +64,15 @@ class Tokenizer:
     def encode(self, texts: Iterable[str]) -> list[np.ndarray]:
         """The int32 ids of each text, at its full length."""
         match = cache(self._match)
-        return [np.fromiter(chain.from_iterable(map(match, words(t))), np.int32) for t in texts]
+        return [
+            np.fromiter(chain.from_iterable(map(match, self._split(t))), np.int32) for t in texts
+        ]
+
+    @staticmethod
+    def _split(text: str) -> Iterable[bytes]:
+        return [b" " + word for word in words(text)]
 
     def _match(self, word: bytes) -> list[int]:
-        word = b" " + word
         ids, start = [], 0
         while start < len(word):
             longest = end = start + 1
@@ -79,6 +85,17 @@ class Tokenizer:
         return ids
 
 
+class ExactTokenizer(Tokenizer):
+    """Keeps case and white space, so the `vocabulary` entries of a text's ids join up to it.
+
+    A word begins with a space only if the text has one there.
+    """
+
+    @staticmethod
+    def _split(text: str) -> Iterable[bytes]:
+        return (match[0] for match in _EXACT_WORD.finditer(text.encode(errors="replace")))
+
+
 def _merge_pairs(counts: Counter[bytes], size: int) -> list[str]:
     """Byte-pair pieces of more than one byte, from SentencePiece."""
     import sentencepiece  # Only learning needs it, so an exported file runs without.
@@ -86,7 +103,7 @@ def _merge_pairs(counts: Counter[bytes], size: int) -> list[str]:
     # Scripts without spaces give words of any length, and the trainer skips long lines.
     chunks: Counter[str] = Counter()
     for word, count in counts.items():
-        for chunk in re.findall(r"[^\x00-\x1f\u2581\u2585]{1,256}", word.decode()):
+        for chunk in re.findall(r"[^\x00-\x20\u2581\u2585]{1,256}", word.decode()):
             chunks[chunk] += count
     if not chunks:
         return []

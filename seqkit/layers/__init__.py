@@ -7,6 +7,7 @@ from seqkit.layers.ngrams import NgramScores
 from seqkit.layers.pooling import MaxPooling
 from seqkit.layers.recurrent import Recurrent
 from seqkit.layers.standard import GRU, LSTM, SimpleRNN
+from seqkit.layers.tied import TiedEmbedding
 
 __all__ = [
     "GRU",
@@ -17,5 +18,6 @@ __all__ = [
     "NgramScores",
     "Recurrent",
     "SimpleRNN",
+    "TiedEmbedding",
     "with_state",
 ]

@@ -3,6 +3,18 @@
 from seqkit.options import option
 from seqkit.templates.base import Template, find, load, tasks
 from seqkit.templates.config import Config
+from seqkit.templates.forecast import Forecast
+from seqkit.templates.language_model import LanguageModel
 from seqkit.templates.sentiment import Sentiment
 
-__all__ = ["Config", "Sentiment", "Template", "find", "load", "option", "tasks"]
+__all__ = [
+    "Config",
+    "Forecast",
+    "LanguageModel",
+    "Sentiment",
+    "Template",
+    "find",
+    "load",
+    "option",
+    "tasks",
+]

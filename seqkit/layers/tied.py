@@ -1,0 +1,127 @@
+"""One table of vectors for reading tokens and for predicting them."""
+
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from seqkit.cells.base import Tensor, positive_integer
+
+# Rare tokens are drawn more often than they occur, which lowers the estimate's variance.
+_FLATTENING = 0.75
+
+
+@keras.saving.register_keras_serializable("seqkit")
+class TiedEmbedding(keras.Layer):
+    """An embedding that is also the softmax's matrix (Press and Wolf 2017).
+
+        vectors = layer(ids)
+        logits = layer(features, reverse=True)
+        losses = layer(features, targets=ids)      # cross-entropy, with a last axis of 1
+
+    In training, the cross-entropy of a large vocabulary scores only the targets and `samples`
+    tokens that they share. Each counts by the inverse of its chance to be drawn, so the softmax's
+    denominator has no bias. Out of training it is exact.
+
+    Args:
+        tokens, size: The shape of the table.
+        samples: None for the whole softmax in training too.
+        scale: Multiplies the vectors that are read, and not the logits.
+    """
+
+    def __init__(
+        self,
+        tokens: int,
+        size: int,
+        samples: int | None = None,
+        scale: float = 1.0,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.tokens, self.size = positive_integer("tokens", tokens), positive_integer("size", size)
+        self.samples, self.scale, self.seed = samples, scale, seed
+        self.seed_generator = keras.random.SeedGenerator(seed)
+        small = keras.initializers.RandomUniform(-0.03, 0.03, seed=seed)
+        self.embeddings = self.add_weight(
+            name="embeddings", shape=(tokens, size), initializer=small
+        )
+        self.bias = self.add_weight(name="bias", shape=(tokens,), initializer="zeros")
+        self.chances = self.add_weight(
+            name="chances",
+            shape=(tokens,),
+            initializer=keras.initializers.Constant(min(1.0, (samples or tokens) / tokens)),
+            trainable=False,
+            autocast=False,
+        )
+        self.built = True
+
+    def adapt(self, counts: np.ndarray) -> None:
+        """Begins by predicting each token's frequency, and draws frequent tokens more often."""
+        counts = counts + 0.5
+        self.bias.assign(np.log(counts / counts.sum()))
+        if self._samples_few:
+            self.chances.assign(_chances(counts**_FLATTENING, self.samples or 0))
+
+    def call(
+        self, inputs: Tensor, targets: Tensor = None, reverse: bool = False, training: bool = False
+    ) -> Tensor:
+        if targets is None and not reverse:
+            return ops.take(self.embeddings, ops.cast(inputs, "int32"), axis=0) * self.scale
+        if targets is None:
+            return _logits(inputs, self.embeddings, self.bias)
+        features = ops.reshape(inputs, (-1, self.size))
+        wanted = ops.reshape(ops.cast(targets, "int32"), (-1,))
+        if training and self._samples_few:
+            losses = self._sampled(features, wanted)
+        else:
+            logits = _logits(features, self.embeddings, self.bias)
+            losses = ops.sparse_categorical_crossentropy(wanted, logits, from_logits=True)
+        return ops.reshape(losses, (*ops.shape(targets), 1))
+
+    @property
+    def _samples_few(self) -> bool:
+        return self.samples is not None and 2 * self.samples <= self.tokens
+
+    def _sampled(self, features: Tensor, wanted: Tensor) -> Tensor:
+        # Systematic sampling: evenly spaced points along the chances, laid end to end.
+        start = keras.random.uniform((), dtype="float32", seed=self.seed_generator)
+        points = ops.arange(self.samples, dtype="float32") + start
+        drawn = ops.searchsorted(ops.cumsum(self.chances), points, side="right")
+        drawn = ops.minimum(ops.cast(drawn, "int32"), self.tokens - 1)
+        # One lookup, since each costs a pass over the table's gradient.
+        both = ops.concatenate([drawn, wanted])
+        rows, bias = ops.take(self.embeddings, both, axis=0), ops.take(self.bias, both)
+        bias, count = ops.cast(bias, "float32"), self.samples
+        right = ops.cast(ops.sum(features * rows[count:], axis=1), "float32") + bias[count:]
+        others = _logits(
+            features, rows[:count], bias[:count] - ops.log(ops.take(self.chances, drawn))
+        )
+        others = ops.where(ops.equal(drawn, wanted[:, None]), -1e9, others)
+        return ops.softplus(ops.logsumexp(others, axis=1) - right)
+
+    def compute_output_spec(
+        self, inputs: Any, targets: Any = None, reverse: bool = False, training: bool = False
+    ) -> keras.KerasTensor:
+        if targets is None and not reverse:
+            return keras.KerasTensor((*inputs.shape, self.size), self.compute_dtype)
+        return keras.KerasTensor((*inputs.shape[:-1], self.tokens if targets is None else 1))
+
+    def get_config(self) -> dict[str, Any]:
+        names = ("tokens", "size", "samples", "scale", "seed")
+        return super().get_config() | {name: getattr(self, name) for name in names}
+
+
+def _logits(features: Tensor, rows: Tensor, bias: Tensor) -> Tensor:
+    return ops.cast(ops.matmul(features, ops.transpose(rows)), "float32") + ops.cast(
+        bias, "float32"
+    )
+
+
+def _chances(weights: np.ndarray, total: int) -> np.ndarray:
+    """Chances that add up to `total`: in proportion to `weights`, but none above 1."""
+    ranked = np.sort(weights)[::-1]
+    # The factor for the rest, if the first so many are certain.
+    factors = (total - np.arange(total)) / np.cumsum(ranked[::-1])[::-1][:total]
+    return np.minimum(1, weights * factors[np.argmax(factors * ranked[:total] <= 1)])

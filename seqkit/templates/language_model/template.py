@@ -1,0 +1,222 @@
+"""Predicts the next token of any stream, and writes new text."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from seqkit.data import LanguageModelling
+from seqkit.data.corpus import read_texts, split_off_end
+from seqkit.data.vocabulary import VOCABULARIES, Vocabulary
+from seqkit.options import option
+from seqkit.templates.base import Sample, Template
+from seqkit.templates.config import Config
+from seqkit.templates.language_model.sample import synthetic_sentences
+
+if TYPE_CHECKING:
+    import keras
+
+    from seqkit.layers import TiedEmbedding
+
+_CELLS = {"lstm": "LSTM", "gru": "GRU", "elman": "SimpleRNN"}
+_VOCABULARY_SIZES = {"word": 20_000, "char": 20_000, "subword": 4_000}
+_EMBEDDING_NORM, _EMBEDDING_SCALE = 1.5, 2.0
+# Validation text is read in lanes of at least this many tokens, so that the cuts hardly show.
+_VALIDATION_LANE, _VALIDATION_LANES = 4_096, 32
+
+
+@dataclass(frozen=True, kw_only=True)
+class LanguageModelConfig(Config):
+    """The options of `LanguageModel`."""
+
+    patience: int = option(4, "Stop after this many epochs without improvement.", at_least=1)
+    learning_rate: float = option(6e-3, "The optimizer's largest step size.", above=0)
+    averaging: float = option(1.0, "Epochs to average the weights over; 0 for none.", at_least=0)
+    tokens: str = option("word", "What a token is.", choices=tuple(VOCABULARIES))
+    vocabulary_size: int | None = option(
+        None, "The most tokens to know. By default 20,000, or 4,000 subwords.", at_least=300
+    )
+    cell: str = option("lstm", "The recurrent cell.", choices=tuple(_CELLS))
+    layers: int = option(1, "Recurrent layers.", at_least=1)
+    units: int | None = option(
+        None, "Units in each layer. By default 64 to 512, by the data's size.", at_least=1
+    )
+    embedding_size: int | None = option(
+        None, "Features for each token. By default by the vocabulary's size.", at_least=1
+    )
+    dropout: float | None = option(
+        None, "The share dropped in training. By default by the data's size.", at_least=0, below=1
+    )
+    weight_decay: float = option(0.1, "AdamW's weight decay.", at_least=0)
+    window: int = option(35, "The steps that a gradient goes back.", at_least=1)
+    batch_size: int | None = option(
+        None, "Lanes into which the text is cut. By default up to 32.", at_least=1
+    )
+    samples: int | None = option(
+        1536, "Tokens scored beside the targets in training; none for all.", at_least=2
+    )
+
+
+class LanguageModel(Template):
+    """A recurrent model of words, characters or subwords, with tied embeddings.
+
+    `model` maps ids `(batch, steps)` to the logits of each next one.
+
+    >>> task = LanguageModel(tokens="char").fit("tunes.abc")
+    >>> task.generate("X:1\\n", temperature=0.8, stop="\\n\\n")
+    """
+
+    task = "language-model"
+    Config = LanguageModelConfig
+    config: LanguageModelConfig
+
+    @classmethod
+    def sample(cls) -> Sample:
+        return synthetic_sentences()
+
+    @cached_property
+    def deployed(self) -> keras.Model:
+        """`model` with its state as an input and an output."""
+        from seqkit.layers import with_state
+
+        return with_state(self.model)
+
+    def generate(self, prompt: Any = "", **options: Any) -> str:
+        """The text that follows `prompt`.
+
+        Args:
+            **options: `length`, `temperature`, `top_k`, `top_p`, `seed` and `stop`.
+        """
+        return self.preprocessor.generate(self.run, prompt, **options)
+
+    def stream(self, prompt: Any = "", **options: Any) -> Iterator[str]:
+        """Like `generate`, a token at a time."""
+        return self.preprocessor.stream(self.run, prompt, **options)
+
+    def log_probabilities(self, text: str) -> np.ndarray:
+        """The natural logarithm of each token's probability, given those before it."""
+        return self.preprocessor.log_probabilities(self.run, text)
+
+    def build_vocabulary(self, text: str) -> Vocabulary:
+        """The vocabulary, of the kind that `tokens` names, given the training text."""
+        size = self.config.vocabulary_size or _VOCABULARY_SIZES[self.config.tokens]
+        return VOCABULARIES[self.config.tokens].learn(text, size)
+
+    def build_embedding(self, train: np.ndarray) -> TiedEmbedding:
+        """The layer that reads and predicts tokens, given the training text's ids."""
+        from seqkit.layers import TiedEmbedding
+        from seqkit.training.embeddings import cooccurrence_vectors
+
+        config, tokens = self.config, len(self.preprocessor.vocabulary)
+        layer = TiedEmbedding(tokens, config.embedding_size or 0, config.samples, _EMBEDDING_SCALE)
+        layer.adapt(np.bincount(train, minlength=tokens))
+        # Those vectors take id 0 for padding.
+        vectors = cooccurrence_vectors([train + 1], tokens + 1, layer.size, config.seed)[1:]
+        layer.embeddings.assign_add(_EMBEDDING_NORM * vectors)
+        return layer
+
+    def build_encoder(self) -> keras.Layer:
+        """Maps a sequence of embeddings to a sequence. Steps may meet only in seqkit's layers."""
+        import keras
+
+        from seqkit import layers
+
+        config, rate = self.config, self.config.dropout or 0.0
+        options = {"dropout": rate, "weight_dropout": rate / 2, "return_sequences": True}
+        if config.cell == "lstm":
+            options["unit_forget_bias"] = False  # Most of what predicts a token is recent.
+        cell = getattr(layers, _CELLS[config.cell])
+        return keras.Sequential([cell(config.units, **options) for _ in range(config.layers)])
+
+    def build_optimizer(self) -> keras.optimizers.Optimizer:
+        """A constant learning rate is the peak of a schedule that warms up and then decays."""
+        import keras
+
+        config = self.config
+        optimizer = keras.optimizers.AdamW(config.learning_rate, config.weight_decay, beta_2=0.99)
+        optimizer.exclude_from_weight_decay(var_names=["bias"])
+        return optimizer
+
+    def build_network(self, train: np.ndarray) -> keras.Model:
+        import keras
+
+        rate = self.config.dropout
+        embedding = self.build_embedding(train)
+        tokens = keras.Input((None,), dtype="int32")
+        x = self.build_encoder()(embedding(tokens))
+        x = keras.layers.Dropout(rate, noise_shape=(None, 1, None))(x)
+        if x.shape[-1] != embedding.size:
+            x = keras.layers.Dense(embedding.size, use_bias=False)(x)
+        x = keras.layers.Identity(name="features")(x)
+        return keras.Model(tokens, embedding(x, reverse=True), name="language_model")
+
+    def prepare(
+        self, data: tuple[Any, ...], validation: tuple[Any, ...], preprocessor: Any
+    ) -> tuple[LanguageModelling, np.ndarray, np.ndarray]:
+        train = "".join(read_texts(*data))
+        if validation:
+            held_out = "".join(read_texts(*validation))
+        else:
+            train, held_out = split_off_end(train, self.config.validation_share)
+        if preprocessor is None:
+            preprocessor = LanguageModelling(self.config.tokens, self.build_vocabulary(train))
+        ids = preprocessor.encode(train)
+        self.config = _sized(self.config, len(ids), len(preprocessor.vocabulary))
+        return preprocessor, ids, preprocessor.encode(held_out)
+
+    def train(
+        self, train: np.ndarray, validation: np.ndarray, callbacks: list[keras.callbacks.Callback]
+    ) -> dict[str, list[float]]:
+        import keras
+
+        from seqkit.layers import TiedEmbedding
+        from seqkit.training import TruncatedBPTT
+        from seqkit.training.keep_best import KeepBest
+        from seqkit.training.schedule import WarmThenDecay
+
+        config, model = self.config, self.model
+        width = self.deployed.input["state"].shape[1]
+        self._preprocessor = replace(self.preprocessor, state_width=width)
+        (embedding,) = (layer for layer in model.layers if isinstance(layer, TiedEmbedding))
+        targets = keras.Input((None,), dtype="int32")
+        losses = embedding(model.get_layer("features").output, targets=targets)
+        trainer = TruncatedBPTT(keras.Model([model.input, targets], losses), config.window)
+        trainer.compile(self.build_optimizer(), lambda _, losses: losses)
+
+        lanes = min(_VALIDATION_LANES, max(1, len(validation) // _VALIDATION_LANE))
+        edges = list(pairwise(np.linspace(0, len(validation) - 1, lanes + 1, dtype=int)))
+        held_out = [[validation[a + shift : b + shift] for a, b in edges] for shift in (0, 1)]
+
+        def validate() -> dict[str, float]:
+            loss = trainer.evaluate(held_out, held_out[1], verbose=0)
+            return {"loss": loss, "perplexity": float(np.exp(loss))}
+
+        keep_best = KeepBest(validate, config.patience, config.averaging)
+        return trainer.fit(
+            [train[:-1], train[1:]],
+            train[1:],
+            batch_size=config.batch_size,
+            epochs=config.epochs,
+            verbose=0,
+            callbacks=[WarmThenDecay(), keep_best, *callbacks],
+        ).history
+
+
+def _sized(config: LanguageModelConfig, length: int, tokens: int) -> LanguageModelConfig:
+    """Fills in the options that depend on the text's length and the vocabulary's size."""
+
+    def rounded(size: float) -> int:
+        return min(512, 64 * math.ceil(size / 64))
+
+    units = config.units or rounded(math.sqrt(length) / 2)
+    size = config.embedding_size or min(units, rounded(5 * math.sqrt(tokens)))
+    parameters = tokens * size + 4 * units * (size + units + 2 * units * (config.layers - 1))
+    dropout = round(min(0.5, 0.05 + 0.17 * math.log1p(parameters / length)), 2)
+    dropout = dropout if config.dropout is None else config.dropout
+    return replace(config, units=units, embedding_size=size, dropout=dropout)

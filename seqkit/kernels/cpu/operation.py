@@ -162,4 +162,4 @@ class Operation:
 def _dense(name: str, array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     if array.shape != shape:
         raise InputError(f"The {name} must have shape {shape}, but has shape {array.shape}.")
-    return array if array.flags.c_contiguous else array.copy()
+    return np.asarray(array, order="C")  # TensorFlow hands a scalar weight over as a number.

@@ -8,6 +8,16 @@ from seqkit.callbacks.clipping import (
     Clipping,
     ZClip,
 )
+from seqkit.callbacks.gradient_flow import GradientFlow
 from seqkit.callbacks.mlflow import MLflow
 
-__all__ = ["AdaptiveClip", "AutoClip", "ClipByNorm", "ClipByValue", "Clipping", "MLflow", "ZClip"]
+__all__ = [
+    "AdaptiveClip",
+    "AutoClip",
+    "ClipByNorm",
+    "ClipByValue",
+    "Clipping",
+    "GradientFlow",
+    "MLflow",
+    "ZClip",
+]

@@ -49,6 +49,8 @@ class Cell(keras.Layer):
 
     #: For each gate: 1 if opening it keeps the memory, -1 if it overwrites it, or else 0.
     memory_gates: ClassVar[tuple[int, ...]] = ()
+    #: What `GradientFlow` calls each block of `units` columns that `add_gates` creates.
+    gate_names: ClassVar[tuple[str, ...]] = ()
     #: Whether each unit of each state may skip a step without the others.
     takes_zoneout: ClassVar[bool] = True
 

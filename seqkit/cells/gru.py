@@ -28,6 +28,7 @@ class GRUCell(Cell):
     """
 
     memory_gates = (1, 0, 0)
+    gate_names = ("update", "reset", "candidate")
 
     def __init__(
         self,

@@ -27,6 +27,7 @@ class LSTMCell(Cell):
     """
 
     memory_gates = (-1, 1, 0, 0)
+    gate_names = ("input", "forget", "candidate", "output")
 
     def __init__(
         self,

@@ -20,6 +20,7 @@ class MinGRUCell(Cell):
     """
 
     memory_gates = (-1, 0)
+    gate_names = ("update", "candidate")
 
     def build(self, input_shape: Sequence[int]) -> None:
         self.add_gates(input_shape, 2, recurrent=False)

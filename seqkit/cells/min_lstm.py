@@ -20,6 +20,7 @@ class MinLSTMCell(Cell):
     """
 
     memory_gates = (-1, 1, 0)
+    gate_names = ("input", "forget", "candidate")
 
     def build(self, input_shape: Sequence[int]) -> None:
         self.add_gates(input_shape, 3, recurrent=False)

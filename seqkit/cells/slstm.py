@@ -27,6 +27,7 @@ class SLSTMCell(Cell):
     """
 
     memory_gates = (-1, 1, 0, 0)
+    gate_names = ("input", "forget", "candidate", "output")
     # c and n mean nothing without the m of the same step.
     takes_zoneout = False
 

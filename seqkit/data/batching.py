@@ -76,6 +76,10 @@ class Buckets:
         ends = sorted({0, len(batches) - 1})
         self._batches = [batches[i] for i in (*ends, *rng.permutation(range(1, len(batches) - 1)))]
 
+    def longest(self) -> np.ndarray:
+        """The inputs of one batch from the bucket of the longest sequences."""
+        return self[max(range(len(self)), key=lambda index: self._batches[index][1][1])][0]
+
     def __len__(self) -> int:
         return len(self._batches)
 

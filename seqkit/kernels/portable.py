@@ -64,7 +64,7 @@ def _choose(condition: Any, yes: Sequence[Any], no: Sequence[Any]) -> list[Any]:
     return [ops.where(condition, a, b) for a, b in zip(yes, no, strict=True)]
 
 
-def _evaluate(call: Call, *args: Any, **kwargs: Any) -> list[Any]:
+def evaluate(call: Call, *args: Any, **kwargs: Any) -> list[Any]:
     return tree.flatten(call.operation(*args, **kwargs))
 
 
@@ -82,7 +82,7 @@ def _hoist(
     inside = [call for call in trace.calls if call.reads(varying) and call not in projections]
     fixed = dict(zip(map(id, trace.weights), given.weights, strict=True))
     fixed[id(trace.noise)] = given.noise
-    replay((call for call in trace.calls if not call.reads(varying)), fixed, _evaluate)
+    replay((call for call in trace.calls if not call.reads(varying)), fixed, evaluate)
 
     inputs = by_time(inputs)
     sequences = {id(c.outputs[0]): ops.matmul(inputs, fixed[id(c.args[1])]) for c in projections}
@@ -95,7 +95,7 @@ def _hoist(
 
     def step(now: Sequence[Any], state: list[Any]) -> tuple[Any, list[Any]]:
         values = fixed | dict(zip([*sequences, *map(id, trace.state)], [*now, *state], strict=True))
-        replay(inside, values, _evaluate)
+        replay(inside, values, evaluate)
         output, *new_state = (values[id(result)] for result in results)
         return output, new_state
 

@@ -47,6 +47,11 @@ def current() -> "Run | None":
     return _open[-1] if _open else None
 
 
+def user_has_run() -> bool:
+    """Whether this process has started an MLflow run of its own, which a `Run` would join."""
+    return "MLFLOW_RUN_ID" in _opened_by_user()
+
+
 class Run:
     """An MLflow run: the one that the user has open, or else a new one.
 
@@ -55,16 +60,21 @@ class Run:
     >>> with Run("baseline") as run:
     ...     run.log_metrics({"loss": 0.4}, step=1)
 
+    Args:
+        name: The name of a new run.
+        shared: Whether `current` offers it to others.
+
     Attributes:
         run_id, model_uri, tracking_uri: Set by `close`, as far as MLflow was reached.
     """
 
-    def __init__(self, name: str | None = None) -> None:
+    def __init__(self, name: str | None = None, shared: bool = True) -> None:
         self.run_id: str | None = None
         self.model_uri: str | None = None
         self.tracking_uri: str | None = None
         self._non_finite = 0
         self._problems: list[str] = []
+        self._closing: list[Callable[[], None]] = []
         self._folder = Path(tempfile.mkdtemp(prefix="seqkit-run-"))
         settings = {key: os.environ.get(key, value) for key, value in _DEFAULTS.items()}
         with open(self._folder / LOG, "wb") as log:
@@ -77,7 +87,8 @@ class Run:
                 start_new_session=True,  # It outlives a Ctrl-C, to mark the run as killed.
             )
         self._record("start", name=name, source=sys.argv[0])
-        _open.append(self)
+        if shared:
+            _open.append(self)
 
     def __enter__(self) -> Self:
         return self
@@ -127,11 +138,18 @@ class Run:
         else:
             self._record("model", loader=loader, requirements=list(requirements))
 
+    def before_close(self, function: Callable[[], None]) -> None:
+        """Has `close` call `function` while records can still be added."""
+        self._closing.append(function)
+
     def close(self, status: str = "FINISHED") -> None:
         """Waits for the last records while the store answers; warns once if any were lost."""
         if self._sender is None:
             return
-        _open.remove(self)
+        if self in _open:
+            _open.remove(self)
+        while self._closing:
+            self._closing.pop()()
         self._record("end", status=status)
         sender, self._sender = self._sender, None
         sender.communicate()

@@ -78,3 +78,19 @@ def differentiate(loss: Any, tensors: list[Any], variables: list[Any]) -> tuple[
 
     gradient = jax.jit(jax.grad(stateless, argnums=(0, 1), has_aux=True))
     return gradient(tensors, [variable.value for variable in variables])[::-1]
+
+
+def observer(function: Any, variables: list[Any]) -> Any:
+    """`function`, compiled. It reads `variables` as they are at each call, and changes none."""
+
+    @jax.jit
+    def stateless(values: list[Any], *arguments: Any) -> Any:
+        with keras.StatelessScope(list(zip(variables, values, strict=True))):
+            return function(*arguments)
+
+    return lambda *arguments: stateless([variable.value for variable in variables], *arguments)
+
+
+def pull_back(function: Any, tensor: Any, incoming: Any) -> Any:
+    """The gradient of `tensor`, given that of `function(tensor)`."""
+    return jax.vjp(function, tensor)[1](incoming)[0]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from keras import tree
+from keras import StatelessScope, tree
 from tensorflow.python.ops.control_flow_util import GraphOrParentsInXlaContext
 
 from seqkit.kernels.backends import Advance, is_exporting
@@ -115,3 +115,22 @@ def differentiate(loss: Any, tensors: list[Any], variables: list[Any]) -> tuple[
         tape.watch(tensors)
         value, results = loss(*tensors)
     return results, tape.gradient(value, tensors + variables, unconnected_gradients="zero")
+
+
+def observer(function: Any, variables: list[Any]) -> Any:
+    """`function`, compiled. It reads `variables` as they are at each call, and changes none."""
+
+    @tf.function(autograph=False)
+    def stateless(*arguments: Any) -> Any:
+        with StatelessScope():
+            return function(*arguments)
+
+    return stateless
+
+
+def pull_back(function: Any, tensor: Any, incoming: Any) -> Any:
+    """The gradient of `tensor`, given that of `function(tensor)`."""
+    with tf.GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(tensor)
+        result = function(tensor)
+    return tape.gradient(result, tensor, incoming, unconnected_gradients="zero")

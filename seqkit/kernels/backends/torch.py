@@ -1,16 +1,24 @@
 """The engine on torch: kernels read and write tensors in place, through NumPy views."""
 
+import ctypes
 import weakref
 from typing import Any
 
 import torch
+from keras import StatelessScope
 
 from seqkit.kernels.backends import unrolled_scan
+from seqkit.kernels.cpu import threads
 from seqkit.kernels.cpu.memory import empty
 from seqkit.kernels.cpu.operation import Operation, refuse_second_derivative
 from seqkit.kernels.sweep import Tensors
 
 scan = unrolled_scan
+
+# Looked up through torch's own library, so that it is the runtime that torch uses.
+if _parallel := getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None):
+    _parallel.argtypes = [ctypes.c_void_p, ctypes.c_char_p, ctypes.c_uint, ctypes.c_uint]
+    threads.pools.append(threads.OpenMP(_parallel, torch.get_num_threads))
 
 
 def obstacle(inputs: Any) -> str | None:
@@ -65,3 +73,23 @@ def differentiate(loss: Any, tensors: list[Any], variables: list[Any]) -> tuple[
     leaves = [tensor.requires_grad_() for tensor in tensors] + [v.value for v in variables]
     value, results = loss(*tensors)
     return results, torch.autograd.grad(value, leaves, materialize_grads=True)
+
+
+def observer(function: Any, variables: list[Any]) -> Any:
+    """`function`, which reads `variables` as they are at each call, and changes none."""
+
+    def stateless(*arguments: Any) -> Any:
+        # Dropout that is forced on outside training draws from torch's own generator.
+        with torch.no_grad(), torch.random.fork_rng(), StatelessScope():
+            return function(*arguments)
+
+    return stateless
+
+
+def pull_back(function: Any, tensor: Any, incoming: Any) -> Any:
+    """The gradient of `tensor`, given that of `function(tensor)`."""
+    with torch.enable_grad():
+        result = function(leaf := tensor.detach().requires_grad_())
+    if not result.requires_grad:
+        return torch.zeros_like(tensor)
+    return torch.autograd.grad(result, leaf, incoming, materialize_grads=True)[0]

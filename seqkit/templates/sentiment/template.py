@@ -173,6 +173,8 @@ class Sentiment(Template):
             from_logits=True, reduction="mean_with_sample_weight"
         )
         paths.network.compile(self.build_optimizer(), loss)
+        sample = buckets.longest()
+        paths.network.sample_inputs = lambda: sample  # For GradientFlow.
         keep_best = KeepBest(
             paths.validate, config.patience, config.averaging, paths.blend.weights, _LEAST_STEPS
         )

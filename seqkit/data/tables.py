@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -82,21 +82,44 @@ def read_columns(table: Any, columns: Sequence[Column], quotes: bool = True) -> 
     start = max(range(len(top)), key=lambda at: sum(bool(c.matches(top[at])) for c in columns))
     header, rows = rows[start], rows[start + 1 :]
     places = [column.find(header, str(table)) for column in columns]
-    width = max(place for place, name in enumerate(header) if name) + 1
+    width = _width(header)
     if width == 1 < len(header):
         # One column has no separator to find, so DuckDB took a mark within the texts for one.
         rows, separator = _read_rows(Path(table), quotes, "\t" if _is_tsv(Path(table)) else ",")
         rows = rows[start + 1 :]
-    for number, row in enumerate(rows, 1):
-        if any(row[width:]):
-            raise InputError(
-                f"Row {number} of {table} has more cells than the header's {width}: {row!r:.120}. "
-                "Put texts that contain a separator in double quotes."
-            )
-    # Files that were joined end to end repeat their header.
-    rows = [row for row in rows if width == 1 or row[:width] != header[:width]]
+    rows = _body(header, rows, str(table))
     _refuse_merged_rows(rows, width, separator, str(table))
     return [[row[place] for row in rows] for place in places]
+
+
+def read_measurements(path: Path, is_data: Callable[[Row], bool]) -> tuple[Row, list[Row], str]:
+    """The header, rows and separator of a file of numbers, whose column names are not known.
+
+    The header is the fullest row above the data, and is all None if there is no such row.
+    """
+    rows, separator = _read_rows(path, True)
+    if separator == ",":
+        # Decimal commas can outnumber the true separator, which then stays inside the cells.
+        for other in ";\t|":
+            split = sum(any(other in cell for cell in row if cell) for row in rows[:200])
+            if 2 * split > len(rows[:200]):
+                rows, separator = _read_rows(path, True, other)
+                break
+    filled = [sum(bool(cell and cell.strip()) for cell in row) for row in rows[:200]]
+    usual = sorted(filled)[len(filled) // 2]
+    # A title such as "Exported,2024-05-01" looks like data too, but a fuller row of names follows.
+    names = [at for at, row in enumerate(rows[:_MAX_TITLE_ROWS]) if not is_data(row)]
+    first = next((at for at, n in enumerate(filled) if n >= usual and is_data(rows[at])), 0)
+    above = [at for at in names if at < first or (filled[at] >= usual > 1 and at <= first + 5)]
+    if not above:
+        return (None,) * max(map(_width, rows)), rows, separator
+    fullest = [at for at in above if filled[at] == max(filled[at] for at in above)]
+    # A row of units may follow the names. In one column, titles are as full as the header.
+    start = fullest[0] if usual > 1 else fullest[-1]
+    if _width(rows[start]) == 1 < usual and separator == ",":
+        return rows[start][:1], [(",".join(filter(None, r)),) for r in rows[start + 1 :]], ";"
+    header = rows[start][: _width(rows[start])]
+    return header, _body(rows[start], rows[start + 1 :], str(path)), separator
 
 
 def as_list(values: Any) -> list[Any]:
@@ -151,6 +174,23 @@ def _read_rows(path: Path, quotes: bool, separator: str | None = None) -> tuple[
                     f"{_NO_QUOTES} Otherwise save it as CSV."
                 )
     return rows, separator
+
+
+def _width(row: Row) -> int:
+    return max(place for place, cell in enumerate(row) if cell) + 1
+
+
+def _body(header: Row, rows: Sequence[Row], source: str) -> list[Row]:
+    """The rows below a header, checked against its width."""
+    width = _width(header)
+    for number, row in enumerate(rows, 1):
+        if any(row[width:]):
+            raise InputError(
+                f"Row {number} of {source} has more cells than the header's {width}: {row!r:.120}. "
+                "Put texts that contain a separator in double quotes."
+            )
+    # Files that were joined end to end repeat their header.
+    return [row for row in rows if width == 1 or row[:width] != header[:width]]
 
 
 def _refuse_merged_rows(rows: Sequence[Row], width: int, separator: str, source: str) -> None:

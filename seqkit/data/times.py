@@ -1,0 +1,237 @@
+"""Reads a column of times: dates in their usual spellings, epoch times or plain numbers."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from seqkit.data.numbers import as_text
+from seqkit.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SECOND = 1e6
+HOUR, DAY = 3600 * SECOND, 86400 * SECOND
+
+_CLOCK_TIME = r"(\d:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s*[AaPp][Mm])?|T\d{4,6})"
+_OFFSET = _CLOCK_TIME + r"\s*(Z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d?(?::?\d\d)?)$"
+_DAY_AND_MONTH = r"^(?:[A-Za-z]+,? )?(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)(?!\d),?(.*)$"
+_RESPELLINGS: tuple[tuple[str, Any], ...] = (
+    (_CLOCK_TIME + r"\s+(?![AP]M)[A-Z]{3,4}$", r"\1"),  # CET and the like name no single offset.
+    (r"(:\d\d),(\d+)$", r"\1.\2"),
+    (r"^[Qq]([1-4])[-/ ]?(\d{4})$", r"\2Q\1"),
+    (r"^(\d{4})[-/ ]?[Qq]([1-4])$", lambda m: f"{m[1]}-{3 * int(m[2]) - 2:02}-01"),
+    (r"^(\d{4})[-/ ]?[M/](\d\d?)$", r"\1-\2-01"),
+    (r"^(\d\d?)[-/.](\d{4})$", r"\2-\1-01"),
+    (r"^([A-Za-z]{3})[- ](\d\d)$", r"01-\1-\2"),
+    (r"^(\d{4})[-/ ]?W(\d\d)$", r"\1-W\2-1"),
+    (r"^(\d{4})年(\d\d?)月(\d\d?)日", r"\1-\2-\3"),
+)
+_DIGITS = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_LOOKS_DATED = re.compile(r"\d{1,4}[-/.]\s?(\d\d?|[A-Za-z]{3})[-/.]\s?\d|\b(1[6-9]|2[01])\d\d\b")
+
+
+@dataclass(frozen=True)
+class Times:
+    """A time for each row. Dates count microseconds from 1970, which float64 holds exactly.
+
+    Attributes:
+        local: What the clock on the wall showed, or the plain number. NaN where unreadable.
+        offset: How far that clock was ahead of UTC; 0 where this is unknown.
+        kind: "row" for row numbers, "number", "epoch", "local" for dates, or "aware" for dates
+            with offsets.
+        unit: Microseconds in one unit of an epoch time.
+        zone: The time zone, if it is known.
+    """
+
+    local: np.ndarray
+    offset: np.ndarray
+    kind: str
+    unit: float = 1.0
+    zone: Any = None
+
+    @classmethod
+    def of(cls, local: np.ndarray, kind: str, unit: float = 1.0) -> Times:
+        return cls(np.asarray(local, float), np.zeros(len(local)), kind, unit)
+
+    def __len__(self) -> int:
+        return len(self.local)
+
+    def __getitem__(self, rows: Any) -> Times:
+        return replace(self, local=self.local[rows], offset=self.offset[rows])
+
+    def __add__(self, other: Times) -> Times:
+        local, offset = np.r_[self.local, other.local], np.r_[self.offset, other.offset]
+        return replace(other, local=local, offset=offset)
+
+    @property
+    def dated(self) -> bool:
+        return self.kind not in ("row", "number")
+
+    @property
+    def absolute(self) -> np.ndarray:
+        """Times whose differences are the time that passed."""
+        return self.local - self.offset
+
+    @property
+    def stated(self) -> np.ndarray:
+        """Times without any offset that was inferred, so that two tables can be compared."""
+        return self.absolute if self.kind == "aware" else self.local
+
+    def written(self, whole_days: bool = False) -> list[Any]:
+        """JSON-ready times: numbers if they came as numbers, and otherwise ISO 8601."""
+        if self.kind in ("row", "number", "epoch"):
+            numbers = (self.local / self.unit).tolist()
+            return [int(n) if n.is_integer() else float(f"{n:.15g}") for n in numbers]
+        unit: Any = "us" if (self.local % SECOND).any() else "s"
+        if whole_days and self.kind == "local" and not (self.local % DAY).any():
+            unit = "D"
+        texts = np.datetime_as_string(as_dates(self.local), unit).tolist()
+        if self.kind == "local":
+            return texts
+        minutes = np.rint(self.offset / (60 * SECOND)).astype(int).tolist()
+        return [
+            f"{text}{'-' if m < 0 else '+'}{abs(m) // 60:02}:{abs(m) % 60:02}"
+            for text, m in zip(texts, minutes, strict=True)
+        ]
+
+
+def as_dates(microseconds: Any) -> np.ndarray:
+    return np.rint(microseconds).astype(np.int64).astype("datetime64[us]")
+
+
+def as_microseconds(dates: Any) -> np.ndarray:
+    dates = np.asarray(dates).astype("datetime64[us]")
+    return np.where(np.isnat(dates), np.nan, dates.astype(np.int64))
+
+
+def looks_dated(cell: str) -> bool:
+    """Whether a cell holds a date and little else."""
+    return bool(_LOOKS_DATED.search(cell)) and not re.search(
+        r"[^\W\d]{10}|([^\W\d]{3}\W+){3}", cell
+    )
+
+
+def from_numbers(numbers: np.ndarray) -> Times:
+    """Reads 20240131 as a date, 1706659200 as an epoch time, and anything else as it is."""
+    import pandas as pd
+
+    known = np.isfinite(numbers)
+    middle = abs(np.median(numbers[known])) if known.any() else 0
+    form = _DIGITS.get(len(str(int(middle))))
+    if form and 18 <= int(str(int(middle))[:2]) <= 21 and not (numbers[known] % 1).any():
+        digits = pd.Series(np.where(known, numbers, 0).astype(np.int64)).astype(str)
+        dates = pd.to_datetime(digits, format=form, errors="coerce")
+        if dates[known].notna().all() and digits[known].str.len().nunique() == 1:
+            return Times.of(as_microseconds(dates), "local")
+    for unit in (1e6, 1e3, 1.0, 1e-3):
+        if 3e8 < middle * unit / SECOND < 4.2e9:  # From 1979 to 2103.
+            return Times.of(np.where(known, np.rint(numbers * unit), np.nan), "epoch", unit)
+    return Times.of(np.where(known, numbers, np.nan), "number")
+
+
+def from_dates(column: pd.Series, day_first: bool | None, source: str) -> tuple[Times, bool | None]:
+    """Reads dates, as objects or as text. Also returns whether their day came first."""
+    import pandas as pd
+
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
+    if isinstance(column.dtype, pd.DatetimeTZDtype):
+        local = as_microseconds(column.dt.tz_localize(None))
+        offset = local - as_microseconds(column.dt.tz_convert(None))
+        return Times(local, offset, "aware", zone=column.dt.tz), None
+    if column.dtype.kind == "M":
+        return Times.of(as_microseconds(column), "local"), None
+    # Many series in one table repeat each time.
+    rows, cells = pd.factorize(as_text(column))
+    text = pd.Series(cells, dtype=object)
+    suffix = text.str.extract(_OFFSET)[1]
+    offsets = {name: _offset(name) for name in suffix.dropna().unique()}
+    offset = suffix.map(offsets).to_numpy(float) if offsets else np.zeros(len(text))
+    if offsets:
+        text = text.str.replace(_OFFSET, r"\1", regex=True)
+    local, settled = _parsed(text, "ISO8601"), None
+    if np.isnan(local).any():
+        local, settled = _spelt_otherwise(text, local, day_first, source)
+    if (bare := np.isnan(offset) & ~np.isnan(local)).any():
+        raise InputError(
+            f"Some times in {source} have an offset from UTC, and some, such as "
+            f"{cells[bare.argmax()]!r}, have none. Write them all in one way."
+        )
+    return Times(local, offset, "aware" if offsets else "local")[rows], settled
+
+
+def _spelt_otherwise(
+    text: pd.Series, local: np.ndarray, day_first: bool | None, source: str
+) -> tuple[np.ndarray, bool | None]:
+    """Fills in the times that are not in ISO 8601."""
+    text = text[np.isnan(local)]
+    for pattern, replacement in _RESPELLINGS:
+        text = text.str.replace(pattern, replacement, regex=True)
+    parts = text.str.extract(_DAY_AND_MONTH).dropna()
+    local, text = local.copy(), text.drop(parts.index)
+    # The general parser invents what is missing, such as today's date for "10:30".
+    text = text[text.str.contains(r"\d{4}|\d[- ][A-Za-z]{3,}[- ]\d\d")]
+    local[text.index] = _parsed(text, "ISO8601", "%G-W%V-%u", "%d-%b-%y", "mixed")
+    if parts.empty:
+        return local, None
+    year = parts[2].astype(int)
+    year = year.where(year > 99, year + np.where(year < 69, 2000, 1900)).astype(str)
+    readings = {}
+    for first, (day, month) in {True: (0, 1), False: (1, 0)}.items():
+        spelt = year + "-" + parts[month].str.zfill(2) + "-" + parts[day].str.zfill(2) + parts[3]
+        possible = parts[month].astype(int) <= 12
+        readings[first] = np.full(len(parts), np.nan)
+        readings[first][possible] = _parsed(
+            spelt[possible], "ISO8601", "%Y-%m-%d %I:%M %p", "mixed"
+        )
+    example = "/".join(parts.iloc[np.argmax(readings[True] != readings[False]), :3])
+    settled = _day_comes_first(readings, day_first, f"{example} in {source}")
+    local[parts.index] = readings[bool(settled)]
+    return local, settled
+
+
+def _day_comes_first(
+    readings: dict[bool, np.ndarray], given: bool | None, what: str
+) -> bool | None:
+    """By which reading is possible, else by the option, else by which is evenly spaced."""
+    failures = {first: np.isnan(times).sum() for first, times in readings.items()}
+    if failures[True] != failures[False]:
+        return bool(failures[True] < failures[False])
+    if given is not None or np.array_equal(*readings.values(), equal_nan=True):
+        return given
+
+    def density(times: np.ndarray) -> float:
+        steps = np.diff(np.unique(times[~np.isnan(times)]))
+        return float(np.median(steps) / steps.mean()) if len(steps) > 1 else 1.0
+
+    for first in (True, False):
+        if density(readings[first]) > 0.6 and density(readings[not first]) < 0.3:
+            return first
+    raise InputError(
+        f"The date {what} can be read with the day or the month first, and the other dates do "
+        "not settle it. Set the option day_first to true or false."
+    )
+
+
+def _parsed(text: pd.Series, *forms: str) -> np.ndarray:
+    """Each text in the first form that it fits, and otherwise NaN."""
+    import pandas as pd
+
+    times = np.full(len(text), np.nan)
+    for form in forms:
+        left = np.isnan(times) & text.str.contains(r"\d").to_numpy(bool)
+        dates = pd.to_datetime(text[left], format=form, errors="coerce", utc=True)
+        times[left] = as_microseconds(dates.dt.tz_convert(None))
+    return times
+
+
+def _offset(name: str) -> float:
+    found = re.search(r"([+-])(\d\d?):?(\d\d)?$", name)
+    if not found:
+        return 0.0
+    return float(found[1] + "1") * (int(found[2]) + int(found[3] or 0) / 60) * HOUR

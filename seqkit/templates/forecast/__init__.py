@@ -1,0 +1,5 @@
+"""The forecast task."""
+
+from seqkit.templates.forecast.template import Forecast
+
+__all__ = ["Forecast"]

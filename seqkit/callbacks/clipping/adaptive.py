@@ -64,7 +64,7 @@ class AdaptiveClip(LimitedClipping):
             if rows is not None and 0 not in over:
                 weight = ops.take(weight, rows, axis=0)
             values.append(value)
-            weights.append(ops.cast(weight, "float32") if "16" in variable.dtype else weight)
+            weights.append(step.widen(weight))
             axes.append(over)
         allowed = limit * step.maths.maximum(step.unit_norms(weights, axes), self.epsilon)
         norms = step.unit_norms(values, axes)

@@ -16,7 +16,7 @@ import numpy as np
 from seqkit.callbacks.clipping.report import LOGS, Logged, Report
 from seqkit.callbacks.clipping.screen import HEAD, Gradient, Tally, Verdict, screen
 from seqkit.errors import InputError
-from seqkit.kernels.backends.steps import Step, Tensor, build_step, shadowed
+from seqkit.kernels.backends.steps import Shadow, Step, Tensor, build_step
 from seqkit.options import Options, option
 
 Limit = float | Callable[[Any], Any]
@@ -53,7 +53,9 @@ class Clipping(keras.callbacks.Callback, ABC):
         self._report = Report([self._first_state()])
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in vars(self).get("_fixed", ()):
+        # Either assignment would otherwise be ignored in silence.
+        learned = name == "limit" and not hasattr(type(self), name)
+        if learned or name in vars(self).get("_fixed", ()):
             raise InputError(f"{name} cannot be changed. Make a new {type(self).__name__}.")
         super().__setattr__(name, value)
 
@@ -144,8 +146,8 @@ class Clipping(keras.callbacks.Callback, ABC):
                 model.train_function = plain
 
         self._installed = stack = ExitStack()
-        stack.enter_context(shadowed([model], "make_train_function", [make_train_function]))
-        stack.enter_context(shadowed([model], "_get_metrics_result_or_logs", [epoch_logs]))
+        stack.enter_context(Shadow([model], "make_train_function", [make_train_function]))
+        stack.enter_context(Shadow([model], "_get_metrics_result_or_logs", [epoch_logs]))
         stack.callback(restore)
         model.train_function = self._train
 

@@ -48,5 +48,5 @@ class ClipByValue(LimitedClipping):
 def shortened(step: Step, gradient: Gradient, limit: Any, memory: Tensor) -> Verdict:
     """The gradient with a norm of at most `limit`."""
     clipped = gradient.norm > limit
-    values = step.scale(gradient.values, step.select(clipped, limit / gradient.norm, 1.0))
+    values = step.rescale(gradient.values, step.select(clipped, limit / gradient.norm, 1.0))
     return Verdict(values, clipped, step.select(clipped, limit, gradient.norm), memory)

@@ -17,6 +17,7 @@ class Report:
     def __init__(self, state: Sequence[Any]) -> None:
         self._state = state
         self._tallies: list[Tally] | None = None
+        self._logs: dict[str, float] | None = None
 
     @property
     def state(self) -> list[np.ndarray]:
@@ -33,17 +34,19 @@ class Report:
         """The longest run of skipped steps that any optimizer is in."""
         return max(tally.run for tally in self.tallies)
 
-    def log(self, name: str) -> float:
-        """One of `LOGS`, over the epoch so far and all optimizers."""
-        tallies = self.tallies
-        if name == "skipped_steps":
-            return sum(tally.skipped for tally in tallies)
-        updates = sum(tally.updates for tally in tallies)
-        if name == "clipped_share":
-            return sum(tally.clipped for tally in tallies) / max(updates, 1)
-        if not updates and self.log("skipped_steps"):
-            return math.nan
-        return sum(tally.mean_norm * tally.updates for tally in tallies) / max(updates, 1)
+    @property
+    def logs(self) -> dict[str, float]:
+        """The `LOGS`, over the epoch so far and all optimizers."""
+        if self._logs is None:
+            norms = updates = clipped = skipped = 0.0
+            for tally in self.tallies:
+                norms += tally.mean_norm * tally.updates
+                updates += tally.updates
+                clipped += tally.clipped
+                skipped += tally.skipped
+            norm = math.nan if skipped and not updates else norms / max(updates, 1)
+            self._logs = dict(zip(LOGS, (norm, clipped / max(updates, 1), skipped), strict=True))
+        return self._logs
 
 
 class Logged:
@@ -53,4 +56,4 @@ class Logged:
         self._report, self._name = report, name
 
     def __float__(self) -> float:
-        return self._report.log(self._name)
+        return self._report.logs[self._name]

@@ -13,7 +13,6 @@ from seqkit.kernels.backends.steps import Step, Tensor, skips_by_itself
 SQUARABLE = 2.0**63
 # A dynamic loss scale above this is still finding its level, so its overflows are no alarm.
 _LEAST_LOSS_SCALE = 2.0**-14
-_NARROW = ("float16", "bfloat16")
 
 
 class Tally(NamedTuple):
@@ -82,14 +81,12 @@ def screen(
     batches, due, accumulators = _accumulation(step, optimizer, variables)
 
     values, rows = map(list, zip(*(step.split(gradients[i]) for i in used), strict=True))
-    dtypes = [variable.dtype for variable in variables]
-    values = _widened(values, dtypes)
     if scaled:
         loss_scale = step.scalar(loss_scale)
         values = step.scale(values, 1 / loss_scale)
     if accumulators:
         totals = [
-            ops.add(step.join(value, where, gradients[i]), accumulator.value)
+            step.widen(ops.add(step.join(value, where, gradients[i]), accumulator.value))
             for value, where, i, accumulator in zip(values, rows, used, accumulators, strict=True)
         ]
         values, rows = step.scale(totals, 1 / batches), [None] * len(used)
@@ -113,8 +110,7 @@ def screen(
         # It lowers its scale and skips the update only if it sees a value that is not finite.
         values = [values[0] + step.select(accepted, 0.0, math.nan), *values[1:]]
         alarming = step.select(loss_scale < _LEAST_LOSS_SCALE, 1.0, 0.0)
-    for i, value, where, dtype in zip(used, values, rows, dtypes, strict=True):
-        value = ops.cast(value, dtype) if dtype in _NARROW else value
+    for i, value, where in zip(used, values, rows, strict=True):
         gradients[i] = step.join(value, where, gradients[i])
 
     updated = accepted & due if accumulators else accepted
@@ -125,11 +121,6 @@ def screen(
         memory = step.select(updated & (norm > 0), verdict.memory, memory)
         state = step.maths.concatenate([state, memory])
     return accepted, gradients, state
-
-
-def _widened(values: list[Tensor], dtypes: list[str]) -> list[Tensor]:
-    pairs = zip(values, dtypes, strict=True)
-    return [ops.cast(value, "float32") if dtype in _NARROW else value for value, dtype in pairs]
 
 
 def _counted(

@@ -6,8 +6,7 @@ variable of the model or the optimizer, so those save and load as they always do
 
 import importlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -47,6 +46,7 @@ class Step(ABC):
         held = [item for value in vars(model).values() for item in _items(value)]
         self.optimizers = list({id(o): o for o in held if isinstance(o, keras.Optimizer)}.values())
         self._hooks = [partial(self._hook, index) for index in range(len(self.optimizers))]
+        self._methods = [getattr(optimizer, self.entry) for optimizer in self.optimizers]
         self._inside = self._reached = False
 
     @abstractmethod
@@ -60,6 +60,10 @@ class Step(ABC):
     @abstractmethod
     def apply(self, index: int, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """Calls `method`, the `entry` of optimizer `index`, if and as the screen says."""
+
+    @abstractmethod
+    def squares(self, tensors: list[Tensor]) -> Any:
+        """The sum of the squares of all entries."""
 
     def scalar(self, value: Any) -> Any:
         """A number or a scalar tensor, for `maths`."""
@@ -80,12 +84,16 @@ class Step(ABC):
         return ops.where(condition, chosen, otherwise)
 
     def split(self, gradient: Tensor) -> tuple[Tensor, Tensor | None]:
-        """A gradient's values, and if it is sparse, the distinct rows that they belong to."""
-        return gradient, None
+        """A gradient's values, widened, and if it is sparse, the distinct rows that they fill."""
+        return self.widen(gradient), None
 
     def join(self, values: Tensor, rows: Tensor | None, gradient: Tensor) -> Tensor:
         """The reverse of `split`."""
-        return values
+        return values if values.dtype == gradient.dtype else ops.cast(values, gradient.dtype)
+
+    def widen(self, tensor: Tensor) -> Tensor:
+        """In at least float32, since 16 bits hold neither the squares nor the factors."""
+        return ops.cast(tensor, "float32") if "16" in str(tensor.dtype) else tensor
 
     def norm(self, tensors: list[Tensor]) -> Any:
         """The norm of all entries together, even if its square overflows."""
@@ -96,11 +104,12 @@ class Step(ABC):
             lambda: ops.sqrt(self.squares(self.scale(tensors, SHRINK))) / SHRINK,
         )
 
-    def squares(self, tensors: list[Tensor]) -> Any:
-        return ops.sum(ops.stack([ops.sum(ops.square(ops.cast(t, "float32"))) for t in tensors]))
-
     def scale(self, tensors: list[Tensor], factor: Any) -> list[Tensor]:
         return [tensor * ops.cast(factor, tensor.dtype) for tensor in tensors]
+
+    def rescale(self, tensors: list[Tensor], factor: Any) -> list[Tensor]:
+        """Like `scale`, but may overwrite the tensors."""
+        return self.scale(tensors, factor)
 
     def clamp(self, tensors: list[Tensor], limit: Any) -> tuple[list[Tensor], Any]:
         """The tensors with each entry within `limit` of zero, and whether that changed any."""
@@ -141,16 +150,15 @@ class Step(ABC):
 
     def compile(self, train_step: Callable[..., Any]) -> Callable[..., Any]:
         """The function that the model makes from `train_step`, with its own compile options."""
-        with shadowed([self.model], "train_step", [train_step]):
+        with Shadow([self.model], "train_step", [train_step]):
             self.model.make_train_function(force=True)
         function, self.model.train_function = self.model.train_function, self.plain
         return function
 
     def screened(self, train_step: Callable[..., Any], *arguments: Any) -> Any:
         """Calls `train_step` with the screen in front of the optimizers, and only meanwhile."""
-        self._methods = [getattr(optimizer, self.entry) for optimizer in self.optimizers]
         self._inside = self._reached = False
-        with shadowed(self.optimizers, self.entry, self._hooks):
+        with Shadow(self.optimizers, self.entry, self._hooks):
             result = train_step(*arguments)
         if not self._reached and self.model.trainable_weights:
             raise InputError(
@@ -188,19 +196,25 @@ def unit_shape(shape: Sequence[Any], axes: tuple[int, ...]) -> list[Any]:
     return [1 if axis in axes else size for axis, size in enumerate(shape)]
 
 
-@contextmanager
-def shadowed(owners: Sequence[Any], name: str, values: Sequence[Any]) -> Iterator[None]:
-    """Hides a method of each owner behind a value, without Keras's attribute tracking."""
-    before = [vars(owner).get(name) for owner in owners]
-    try:
-        for owner, value in zip(owners, values, strict=True):
-            vars(owner)[name] = value
-        yield
-    finally:
-        for owner, value in zip(owners, before, strict=True):
-            vars(owner)[name] = value
-            if value is None:
-                del vars(owner)[name]
+class Shadow:
+    """While entered, hides a method of each owner behind a value, unseen by Keras's tracking."""
+
+    def __init__(self, owners: Sequence[Any], name: str, values: Sequence[Any]) -> None:
+        self._name = name
+        self._places = [
+            (vars(owner), value, vars(owner).get(name))
+            for owner, value in zip(owners, values, strict=True)
+        ]
+
+    def __enter__(self) -> None:
+        for attributes, value, _ in self._places:
+            attributes[self._name] = value
+
+    def __exit__(self, *error: object) -> None:
+        for attributes, _, before in self._places:
+            attributes[self._name] = before
+            if before is None:
+                del attributes[self._name]
 
 
 def _items(value: Any) -> Iterable[Any]:

@@ -20,7 +20,7 @@ class Step(steps.Step):
         super().__init__(model, screen)
         self._train_step = model.train_step
         layouts = model._get_state_sharding_spec
-        with steps.shadowed([model], layouts.__name__, [lambda: (layouts(), None)]):
+        with steps.Shadow([model], layouts.__name__, [lambda: (layouts(), None)]):
             self._function = self.compile(self._step)
 
     def load(self, state: Sequence[np.ndarray]) -> None:
@@ -63,3 +63,7 @@ class Step(steps.Step):
             return jax.tree.map(lambda a, b: jnp.where(accepted, a, b), tuple(map(list, new)), old)
 
         return screened(*args, **kwargs)
+
+    def squares(self, tensors: list[Tensor]) -> Any:
+        # XLA's CPU runs a product as one task, and a sum of squares as several.
+        return self.scalar(sum(jnp.vdot(t, t, precision="highest") for t in tensors))

@@ -12,6 +12,9 @@ from seqkit.errors import InputError
 from seqkit.kernels.backends import steps
 from seqkit.kernels.backends.steps import Tensor
 
+# Up to this many entries, a dense gradient costs less than finding the distinct rows.
+_SMALL_TABLE = 2**17
+
 
 class Step(steps.Step):
     def __init__(self, model: keras.Model, screen: steps.Screen) -> None:
@@ -72,13 +75,18 @@ class Step(steps.Step):
 
     def split(self, gradient: Tensor) -> tuple[Tensor, Tensor | None]:
         if not isinstance(gradient, tf.IndexedSlices):
-            return gradient, None
-        if GraphOrParentsInXlaContext(tf.compat.v1.get_default_graph()):
-            return tf.convert_to_tensor(gradient), None  # XLA needs sizes that data cannot change.
+            return super().split(gradient)
+        shape = tf.get_static_value(gradient.dense_shape)
+        small = shape is not None and np.prod(shape) <= _SMALL_TABLE
+        # XLA needs sizes that the data cannot change.
+        if small or GraphOrParentsInXlaContext(tf.compat.v1.get_default_graph()):
+            return super().split(tf.convert_to_tensor(gradient))
         rows, places = tf.unique(gradient.indices)
-        return tf.math.unsorted_segment_sum(gradient.values, places, tf.size(rows)), rows
+        values = self.widen(gradient.values)
+        return tf.math.unsorted_segment_sum(values, places, tf.size(rows)), rows
 
     def join(self, values: Tensor, rows: Tensor | None, gradient: Tensor) -> Tensor:
+        values = super().join(values, rows, gradient)
         return values if rows is None else tf.IndexedSlices(values, rows, gradient.dense_shape)
 
     def squares(self, tensors: list[Tensor]) -> Any:

@@ -17,6 +17,9 @@ class Step(steps.Step):
 
     def __init__(self, model: keras.Model, screen: steps.Screen) -> None:
         super().__init__(model, screen)
+        # Any other step may use its gradients again, or give one tensor to two variables.
+        stock = getattr(model.train_step, "__func__", None) is keras.Model.train_step
+        self._owns_gradients = stock and not model.jit_compile
         if model.jit_compile:
             self._hooks = [torch.compiler.disable(hook) for hook in self._hooks]
 
@@ -75,6 +78,9 @@ class Step(steps.Step):
     def select(self, condition: Any, chosen: Any, otherwise: Any) -> Any:
         return chosen if condition else otherwise
 
+    def widen(self, tensor: Tensor) -> Tensor:
+        return tensor.float() if tensor.itemsize < 4 else tensor
+
     def norm(self, tensors: list[Tensor]) -> Any:
         norm = math.sqrt(self.squares(tensors))
         if norm == math.inf:
@@ -82,11 +88,20 @@ class Step(steps.Step):
         return np.float32(norm)
 
     def squares(self, tensors: list[Tensor]) -> Any:
-        flat = [tensor.ravel() for tensor in tensors]
+        flat = [tensor.flatten() for tensor in tensors]
         return sum(torch.stack([row.dot(row) for row in flat]).tolist())
 
     def scale(self, tensors: list[Tensor], factor: Any) -> list[Tensor]:
-        return tensors if factor == 1 else list(torch._foreach_mul(tensors, float(factor)))
+        if factor == 1:
+            return tensors
+        # A number would be made into a tensor again for each of them.
+        return list(torch._foreach_mul(tensors, torch.scalar_tensor(float(factor))))
+
+    def rescale(self, tensors: list[Tensor], factor: Any) -> list[Tensor]:
+        if factor == 1 or not self._owns_gradients:
+            return self.scale(tensors, factor)
+        torch._foreach_mul_(tensors, torch.scalar_tensor(float(factor)))
+        return tensors
 
     def clamp(self, tensors: list[Tensor], limit: Any) -> tuple[list[Tensor], Any]:
         limit, clamped = float(limit), []

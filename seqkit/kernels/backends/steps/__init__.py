@@ -83,6 +83,9 @@ class Step(ABC):
         """`where`, for a scalar condition."""
         return ops.where(condition, chosen, otherwise)
 
+    def branch(self, condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+        return ops.cond(condition, then, otherwise)
+
     def split(self, gradient: Tensor) -> tuple[Tensor, Tensor | None]:
         """A gradient's values, widened, and if it is sparse, the distinct rows that they fill."""
         return self.widen(gradient), None
@@ -98,7 +101,7 @@ class Step(ABC):
     def norm(self, tensors: list[Tensor]) -> Any:
         """The norm of all entries together, even if its square overflows."""
         norm = ops.sqrt(self.squares(tensors))
-        return ops.cond(
+        return self.branch(
             norm < np.inf,
             lambda: norm,
             lambda: ops.sqrt(self.squares(self.scale(tensors, SHRINK))) / SHRINK,

@@ -57,12 +57,22 @@ class Step(steps.Step):
                     self, optimizer, self._traced[index], list(grads), variables
                 )
             self._accepted &= accepted
-            new = method([scope.get_current_value(v) for v in optimizer.variables], grads, old[0])
+            slots = [scope.get_current_value(v) for v in optimizer.variables]
+
+            def update() -> Any:
+                return tuple(map(list, method(slots, grads, old[0])))
+
             if steps.skips_by_itself(optimizer):
-                return new
-            return jax.tree.map(lambda a, b: jnp.where(accepted, a, b), tuple(map(list, new)), old)
+                return update()
+            # A branch, because choosing between old and new values makes XLA copy them all.
+            return self.branch(accepted, update, lambda: old)
 
         return screened(*args, **kwargs)
+
+    def branch(self, condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+        if isinstance(condition, jax.core.Tracer):
+            return jax.lax.cond(condition, then, otherwise)
+        return then() if condition else otherwise()  # Eagerly, `cond` would compile at each step.
 
     def squares(self, tensors: list[Tensor]) -> Any:
         # XLA's CPU runs a product as one task, and a sum of squares as several.

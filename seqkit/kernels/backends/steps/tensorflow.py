@@ -69,7 +69,7 @@ class Step(steps.Step):
             if steps.skips_by_itself(optimizer):
                 method(grads, variables)
             else:
-                tf.cond(accepted, lambda: method(grads, variables), lambda: None)
+                self.branch(accepted, lambda: method(grads, variables), lambda: None)
 
         return screened(*args, **kwargs)
 

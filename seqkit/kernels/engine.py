@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal, NamedTuple, get_args
 from weakref import WeakKeyDictionary
 
@@ -55,14 +56,19 @@ class _Analysis:
     """What is known of a cell. It holds nothing that belongs to one call."""
 
     trace: Trace | None = None
-    #: Without input dropout, and with it.
-    steps: tuple[Step, ...] = ()
-    #: Why there are no `steps`.
+    step: Step | None = None
+    #: Why there is no `step`.
     obstacle: str = ""
     #: Whether the output is something other than the first state.
     has_own_output: bool = True
     noise_width: int = 0
-    workspace: Workspace | None = None
+    workspace: Workspace = field(default_factory=Workspace)
+
+    @cached_property
+    def scaled_step(self) -> Step:
+        """The step with input dropout."""
+        assert self.trace
+        return lower(self.trace, scaled=True)
 
 
 _analyses: WeakKeyDictionary[Cell, dict[Variant, _Analysis]] = WeakKeyDictionary()
@@ -76,12 +82,12 @@ def _analyse(cell: Cell, features: int, variant: Variant) -> _Analysis:
     found, traced = _Analysis(), None
     try:
         traced = trace(cell, features, variant)
-        found.has_own_output = traced.output is not traced.new_state[0]
+        found.has_own_output = traced.has_own_output
         found.noise_width = 0 if traced.noise is None else traced.noise.shape[-1]
         if not traced.is_pure:
             raise Unsupported("its step uses a layer or a tensor that is not one of its weights")
         found.trace = traced
-        found.steps, found.workspace = (lower(traced), lower(traced, scaled=True)), Workspace()
+        found.step = lower(traced)
     except Unsupported as error:
         if traced is None and variant != Variant():
             name, option = type(cell).__name__, "recurrent_dropout" if variant.noisy else "zoneout"
@@ -102,11 +108,15 @@ def has_own_output(cell: Cell, features: int) -> bool:
 
 def choose(cell: Cell, inputs: Any, variant: Variant) -> Path:
     """The path that a built cell takes on these inputs, here and now."""
+    return _path(cell, inputs, _analyse(cell, inputs.shape[-1], variant))
+
+
+def _path(cell: Cell, inputs: Any, analysis: _Analysis) -> Path:
     if _requests[-1] == "portable":
         return Path("portable", 'use_path("portable") is in force')
     dtype = keras.backend.standardize_dtype(inputs.dtype)
     obstacle = (
-        _analyse(cell, inputs.shape[-1], variant).obstacle
+        analysis.obstacle
         or backends.current().obstacle(inputs)
         or (dtype == "float64" and "the kernel computes in float32, and the layer in float64")
     )
@@ -140,7 +150,7 @@ def run(cell: Cell, given: Tensors, options: Options) -> tuple[Any, Any, list[An
         outputs = ops.zeros((ops.shape(given.inputs)[0], 0, cell.output_size), dtype)
         return outputs, given.state[-1 if analysis.has_own_output else 0], list(given.state[:count])
 
-    if choose(cell, given.inputs, variant).name == "portable":
+    if _path(cell, given.inputs, analysis).name == "portable":
         # An impure step holds this call's tensors, so it is traced again only if it must be.
         traced = analysis.trace or (
             trace(cell, features, variant) if variant != Variant() else None
@@ -148,8 +158,9 @@ def run(cell: Cell, given: Tensors, options: Options) -> tuple[Any, Any, list[An
         outputs, last, state = portable.run(cell, traced, given, options)
         return outputs, last, state[:count]
 
-    assert analysis.workspace
-    operation = Operation(analysis.steps[given.scale is not None], options, analysis.workspace)
+    assert analysis.step
+    step = analysis.step if given.scale is None else analysis.scaled_step
+    operation = Operation(step, options, analysis.workspace)
     if keras.backend.standardize_dtype(dtype) == "float32":
         results = backends.current().call(operation, given)
     else:

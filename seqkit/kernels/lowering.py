@@ -63,11 +63,11 @@ def lower(trace: Trace, scaled: bool = False) -> Step:
     replay(trace.calls, values, _evaluate)
 
     new_state = [_row(values[id(tensor)]) for tensor in trace.new_state]
-    if trace.output is not trace.new_state[0]:
+    if trace.has_own_output:
         # An output of its own is kept as one more state, which carries it over padding.
         new_state.append(_row(values[id(trace.output)]))
         state.append(graph.node("state", (), trace.output.shape[-1], len(state)))
-    output = 0 if trace.output is trace.new_state[0] else len(state) - 1
+    output = len(state) - 1 if trace.has_own_output else 0
     return Step(inputs, tuple(state), tuple(new_state), output, noise_width, keep_width, shapes)
 
 

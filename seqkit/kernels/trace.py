@@ -63,6 +63,11 @@ class Trace:
     new_state: list[KerasTensor]
 
     @property
+    def has_own_output(self) -> bool:
+        """Whether the output is something other than the first state."""
+        return self.output is not self.new_state[0]
+
+    @property
     def is_pure(self) -> bool:
         """Whether the step reads nothing but its arguments and weights, and so can be reused."""
         plain = (KerasTensor, int, float, str, slice, type(None), type(...))

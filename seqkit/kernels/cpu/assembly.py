@@ -148,8 +148,8 @@ class Pointer:
         # llvmlite's atomic writes do not take opaque pointers.
         return self.builder.inttoptr(self.builder.ptrtoint(self.raw, INT), INT.as_pointer())
 
-    def prefetch(self, write: bool = False, locality: int = 3) -> None:
-        flags = [ir.IntType(32)(flag) for flag in (int(write), locality, 1)]
+    def prefetch(self, write: bool = False) -> None:
+        flags = [ir.IntType(32)(flag) for flag in (int(write), 3, 1)]  # All caches; data.
         _call(self.builder, "llvm.prefetch.p0", ir.VoidType(), [self.raw, *flags])
 
 

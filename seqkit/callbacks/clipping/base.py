@@ -45,7 +45,7 @@ class Clipping(keras.callbacks.Callback, ABC):
     def __init__(self, options: ClippingOptions) -> None:
         super().__init__()
         self._fixed = dataclasses.asdict(options)
-        vars(self).update(self._fixed)
+        self.__dict__.update(self._fixed)
         self.stopped: str | None = None
         self._limit: Limit = math.inf
         self._step: Step | None = None

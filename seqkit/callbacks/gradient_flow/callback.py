@@ -38,7 +38,8 @@ class GradientFlow(keras.callbacks.Callback):
         verbose: Whether to write to standard error when a layer first explodes, and at the end.
 
     Attributes:
-        reports: The measurements of the latest `fit`, in order.
+        reports: The measurements of the latest `fit`, in order. If another callback changes the
+            weights when training ends, one more describes those.
     """
 
     def __init__(
@@ -113,13 +114,13 @@ class GradientFlow(keras.callbacks.Callback):
     def on_train_end(self, logs: Any = None) -> None:
         if self._epoch is None:
             return
-        # Again, since early stopping may have restored other weights.
-        is_repeat = bool(self.reports) and self.report.epoch == self._epoch
-        self._record()
-        if is_repeat:
-            del self.reports[-2]
+        if not self.reports or self.report.epoch != self._epoch:
+            self._log(self._record())
         else:
-            self._log(self.report)
+            # Early stopping may have restored other weights. As text, NaN equals NaN.
+            final = self._measure(self.model, self._inputs, None)
+            if repr(final.metrics()) != repr(self.report.metrics()):
+                self.reports.append(final)
         self._log_plot()
         self._leave_own_run()
         if self.verbose:

@@ -46,7 +46,8 @@ def _norms(axes: Axes, layer: LayerFlow, report: FlowReport, earlier: list[FlowR
         axes.plot(visible(curve), color=shade, linewidth=1, label=_label(past, "earlier"))
     band = visible(layer.log10_lowest), visible(layer.log10_highest)
     axes.fill_between(range(layer.reach + 1), *band, alpha=0.15, label="all rows")
-    axes.plot(visible(layer.log10_norm), color="C0", linewidth=2, label=_label(report, "median"))
+    label = _label(report, "final weights" if earlier else "median")
+    axes.plot(visible(layer.log10_norm), color="C0", linewidth=2, label=label)
     axes.axhline(floor, color="gray", linestyle="--", linewidth=1, label="vanished")
     if ceiling < top:
         axes.axhline(ceiling, color="C3", linestyle="--", linewidth=1, label="exploded")
@@ -81,7 +82,7 @@ def _gates(axes: Axes, layer: LayerFlow) -> None:
     axes.barh(names, closed, 0.6, color="dimgray", label="closed")
     axes.barh(names, 1 - closed - opened, 0.6, left=closed, color="gainsboro", label="between")
     axes.barh(names, opened, 0.6, left=1 - opened, color="gold", label="open")
-    axes.plot(mean, names, "D", color="C0", markeredgecolor="white", label="mean", clip_on=True)
+    axes.plot(mean, names, "D", color="C0", markeredgecolor="white", label="mean")
     axes.set(xlim=(0, 1), ylim=(max(len(names), 3) - 0.5, -0.5))
     spacing = {"columnspacing": 0.8, "handlelength": 1, "handletextpad": 0.4}
     axes.legend(

@@ -125,7 +125,7 @@ class FlowReport:
     ceiling: float
     #: The window of `TruncatedBPTT`, if the model trains under it.
     window: int | None = None
-    #: The epochs trained before the measurement, or None outside `fit`.
+    #: The epochs trained before the measurement, or None if the weights are not an epoch's.
     epoch: int | None = None
 
     @property
@@ -155,7 +155,9 @@ class FlowReport:
             "gradients vanish.",
         }[self.limit]
         exploding = ", ".join(layer.name for layer in layers if layer.exploded)
-        return f"Gradients explode in {exploding}. {sentence}" if exploding else sentence
+        if exploding:
+            return f"Gradients explode in {exploding}, so training needs clipping. {sentence}"
+        return sentence
 
     def logs(self) -> dict[str, float]:
         """The numbers for the whole model, which join an epoch's logs."""

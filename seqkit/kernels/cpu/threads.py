@@ -9,9 +9,10 @@ import os
 import struct
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -23,10 +24,22 @@ from seqkit.kernels.cpu.compiler import Library, Target
 #: Integers in a mailbox, the first few of which are these.
 MAILBOX = 32
 _STATE, _FUNCTION, _ARGUMENTS, SPARE = range(4)
-_ENGAGED, _YIELD = MAILBOX - 2, MAILBOX - 1
+_MANNED, _ENGAGED, _YIELD = range(MAILBOX - 3, MAILBOX)
 _IDLE, _POSTED, _TAKEN = range(3)
 # The jobs themselves follow these arguments.
 _FORK = ["function", "job_size", "count", "threads", "mailboxes", "spacing"]
+
+
+class OpenMP(NamedTuple):
+    """A backend's pool. Its idle threads spin for milliseconds, so ours would wait for a core."""
+
+    #: `GOMP_parallel`, which every OpenMP runtime on Linux has.
+    parallel: Any
+    threads: Callable[[], int]
+
+
+#: A backend that has one puts it here, and its threads then stand in for the helpers.
+pools: list[OpenMP] = []
 
 
 def available() -> int:
@@ -95,6 +108,23 @@ def library(target: Target) -> Library:
             for thread in f.range(1, wave):
                 join(f, target, mailboxes + thread * spacing)
             done.value += wave
+    # Each thread of an OpenMP team mans a mailbox; the first leads. The fork's arguments follow.
+    with Function(module, "region", ["mailboxes", "size"]) as f:
+        first, index = f.pointer("mailboxes", INT), Variable(f.integer(0))
+        for _ in f.repeat(lambda: index.value < f["size"]):
+            own = first + index.value * MAILBOX
+            with f.when((own + _MANNED).swap(0, 1)):
+                with f.either(index.value.equals(0)) as (leading, helping):
+                    with leading:
+                        f.call(f.address("fork"), f.integer(f.rest))
+                        (first + _MANNED).release(2)
+                    with helping:
+                        spins = Variable(f.integer(0))
+                        for _ in f.repeat(lambda: (first + _MANNED).acquire() < 2):
+                            _pause(f, target, own, spins)
+                            _take(f, own, spins)
+                index.value = f["size"]
+            index.value += 1
     return Library(module, target)
 
 
@@ -103,7 +133,8 @@ class Crew:
 
     def __init__(self, target: Target, size: int) -> None:
         self.size = size
-        self._fork = library(target).entry("fork")
+        self._fork, self._region = library(target).entry("fork"), library(target).address("region")
+        self._borrowed: tuple[OpenMP, int] | None = None
         spare = np.zeros((size + 1) * MAILBOX, np.int64)
         start = -spare.ctypes.data // 8 % MAILBOX
         self._mailboxes = spare[start : start + size * MAILBOX].reshape(size, MAILBOX)
@@ -124,10 +155,20 @@ class Crew:
     def run(self, function: int, jobs: Sequence[bytes], threads: int, spacing: int = 1) -> None:
         """Call a native function on each job, in waves. Thread `i * spacing` takes the ith."""
         sizes = (len(jobs[0]), len(jobs), threads)
-        self._fork(b"".join([struct.pack("6q", function, *sizes, self._address, spacing), *jobs]))
+        arguments = b"".join([struct.pack("6q", function, *sizes, self._address, spacing), *jobs])
+        if self._borrowed is None:
+            self._fork(arguments)
+            return
+        pool, size = self._borrowed
+        self._mailboxes[:, _MANNED] = 0
+        # 0 asks for the pool's usual team. Another size would end or start threads.
+        pool.parallel(self._region, struct.pack("2q", self._address, size) + arguments, 0, 0)
 
     def engage(self, size: int) -> None:
         """Keep the first `size` threads awake until `dismiss`."""
+        self._borrowed = next(((pool, size) for pool in pools if pool.threads() >= size), None)
+        if self._borrowed:
+            return
         self._mailboxes[:size, _ENGAGED] = 1
         self._steer()
         for bell in self._bells[: size - 1]:

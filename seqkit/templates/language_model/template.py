@@ -35,8 +35,9 @@ _VALIDATION_LANE, _VALIDATION_LANES = 4_096, 32
 class LanguageModelConfig(Config):
     """The options of `LanguageModel`."""
 
+    epochs: int = option(12, "The most passes over the training data.", at_least=1)
     patience: int = option(4, "Stop after this many epochs without improvement.", at_least=1)
-    learning_rate: float = option(6e-3, "The optimizer's largest step size.", above=0)
+    learning_rate: float = option(8e-3, "The optimizer's largest step size.", above=0)
     averaging: float = option(1.0, "Epochs to average the weights over; 0 for none.", at_least=0)
     tokens: str = option("word", "What a token is.", choices=tuple(VOCABULARIES))
     vocabulary_size: int | None = option(
@@ -53,13 +54,15 @@ class LanguageModelConfig(Config):
     dropout: float | None = option(
         None, "The share dropped in training. By default by the data's size.", at_least=0, below=1
     )
-    weight_decay: float = option(0.1, "AdamW's weight decay.", at_least=0)
+    weight_decay: float | None = option(
+        None, "AdamW's weight decay. By default by the steps in an epoch.", at_least=0
+    )
     window: int = option(35, "The steps that a gradient goes back.", at_least=1)
     batch_size: int | None = option(
-        None, "Lanes into which the text is cut. By default up to 32.", at_least=1
+        None, "Lanes into which the text is cut. By default 4 to 64, by its length.", at_least=1
     )
     samples: int | None = option(
-        1536, "Tokens scored beside the targets in training; none for all.", at_least=2
+        1024, "Tokens scored beside the targets in training; none for all.", at_least=2
     )
 
 
@@ -127,33 +130,36 @@ class LanguageModel(Template):
 
         from seqkit import layers
 
-        config, rate = self.config, self.config.dropout or 0.0
-        options = {"dropout": rate, "weight_dropout": rate / 2, "return_sequences": True}
+        config, rate, stack = self.config, self.config.dropout or 0.0, []
+        options = {"weight_dropout": rate / 2, "return_sequences": True}
         if config.cell == "lstm":
             options["unit_forget_bias"] = False  # Most of what predicts a token is recent.
-        cell = getattr(layers, _CELLS[config.cell])
-        return keras.Sequential([cell(config.units, **options) for _ in range(config.layers)])
+        for index in range(1, config.layers + 1):
+            # A new mask at each step: with one for each lane, training takes many more epochs.
+            stack.append(keras.layers.Dropout(rate, seed=config.seed + index))
+            stack.append(getattr(layers, _CELLS[config.cell])(config.units, **options))
+        return keras.Sequential(stack)
 
     def build_optimizer(self) -> keras.optimizers.Optimizer:
         """A constant learning rate is the peak of a schedule that warms up and then decays."""
         import keras
 
         config = self.config
-        optimizer = keras.optimizers.AdamW(config.learning_rate, config.weight_decay, beta_2=0.99)
+        # A large epsilon keeps rare tokens' tiny gradients from being blown up to whole steps.
+        optimizer = keras.optimizers.AdamW(
+            config.learning_rate, config.weight_decay, beta_2=0.99, epsilon=1e-5
+        )
         optimizer.exclude_from_weight_decay(var_names=["bias"])
         return optimizer
 
     def build_network(self, train: np.ndarray) -> keras.Model:
         import keras
 
-        rate = self.config.dropout
         embedding = self.build_embedding(train)
         tokens = keras.Input((None,), dtype="int32")
         x = self.build_encoder()(embedding(tokens))
-        x = keras.layers.Dropout(rate, noise_shape=(None, 1, None))(x)
-        if x.shape[-1] != embedding.size:
-            x = keras.layers.Dense(embedding.size, use_bias=False)(x)
-        x = keras.layers.Identity(name="features")(x)
+        x = keras.layers.Dropout(self.config.dropout, seed=self.config.seed)(x)
+        x = keras.layers.Dense(embedding.size, use_bias=False, name="features")(x)
         return keras.Model(tokens, embedding(x, reverse=True), name="language_model")
 
     def prepare(
@@ -215,8 +221,16 @@ def _sized(config: LanguageModelConfig, length: int, tokens: int) -> LanguageMod
         return min(512, 64 * math.ceil(size / 64))
 
     units = config.units or rounded(math.sqrt(length) / 2)
-    size = config.embedding_size or min(units, rounded(5 * math.sqrt(tokens)))
+    size = config.embedding_size or min(units, rounded(2.5 * math.sqrt(tokens)))
     parameters = tokens * size + 4 * units * (size + units + 2 * units * (config.layers - 1))
-    dropout = round(min(0.5, 0.05 + 0.17 * math.log1p(parameters / length)), 2)
-    dropout = dropout if config.dropout is None else config.dropout
-    return replace(config, units=units, embedding_size=size, dropout=dropout)
+    lanes = config.batch_size or min(64, max(4, length // (100 * config.window)))
+    # The weights forget in 1 / (rate * decay) steps, and that should be an epoch or more.
+    decay = min(0.25, lanes * config.window / (length * config.learning_rate))
+    chosen = {
+        "units": units,
+        "embedding_size": size,
+        "batch_size": lanes,
+        "weight_decay": float(f"{decay:.2g}"),
+        "dropout": round(min(0.5, 0.05 + 0.2 * math.log1p(parameters / length)), 2),
+    }
+    return replace(config, **{k: v for k, v in chosen.items() if getattr(config, k) is None})

@@ -73,6 +73,8 @@ class Apart(cells.Cell):
     ids=lambda value: type(value).__name__,
 )
 def test_names(cell, gates, blocks):
+    # Random initializers would each be compiled.
+    cell.kernel_initializer = cell.recurrent_initializer = keras.initializers.Zeros()
     cell.build((None, 5))
     assert list(anatomy.gates(cell, trace(cell, 5, Variant()))) == gates
     assert list(anatomy.recurrent_blocks(cell, 5)) == blocks

@@ -1,4 +1,4 @@
-"""GradientFlow in a fit: of a Keras model, of TruncatedBPTT and of a template."""
+"""GradientFlow in a fit: of a Keras model and of TruncatedBPTT, and with MLflow."""
 
 import random
 import re
@@ -14,6 +14,7 @@ from support.batches import normal
 from seqkit import tracking
 from seqkit.callbacks import GradientFlow, MLflow
 from seqkit.callbacks.gradient_flow import probe
+from seqkit.data.batching import Buckets
 from seqkit.errors import InputError, SeqkitError
 from seqkit.layers import GRU, SimpleRNN
 from seqkit.templates import Sentiment
@@ -86,14 +87,10 @@ def test_a_model_that_is_built_by_fit_is_reported_with_the_weights_that_it_ends_
 
 
 @pytest.mark.once
-def test_a_template_supplies_a_batch_of_its_longest_texts():
-    texts = [f"{word} " * (1 + n % 20) for n in range(40) for word in ("good", "bad")]
-    flow = GradientFlow(verbose=False)
-    task = Sentiment(epochs=1, units=4, embedding_size=4, ngrams=0, buckets=2, progress=False)
-    task.fit(texts, ["good", "bad"] * 40, callbacks=[flow])
-    longest = max(map(len, task.preprocessor.examples(texts, ["good"] * 80).sequences))
-    assert [layer.reach for layer in flow.report.layers.values()] == [longest - 1] * 2
-    assert task.history["flow_horizon"] == [flow.reports[1].horizon]
+def test_a_template_samples_its_longest_sequences():
+    sequences = [np.ones(length, int) for length in [2, 30, 3, 2, 29, 3]]
+    batch = Buckets(sequences, np.zeros(6), 2, count=2, seed=0).longest()
+    assert sorted(batch.sum(axis=1)) == [29, 30]
 
 
 @pytest.mark.once

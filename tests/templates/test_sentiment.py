@@ -10,6 +10,7 @@ import pytest
 from sklearn import metrics
 
 import seqkit.layers
+from seqkit.callbacks import GradientFlow
 from seqkit.errors import InputError
 from seqkit.templates import Sentiment, load, storage
 
@@ -188,7 +189,9 @@ def test_further_training_keeps_the_ids_and_what_was_learned(task, saved):
 
 def test_a_subclass_with_number_labels_is_seeded_and_reloads(tmp_path):
     data = TEXTS, np.arange(100) % 3 * 5
-    first, second = (Custom(**TINY, ngrams=0).fit(*data) for _ in range(2))
+    flow = GradientFlow(verbose=False)  # It gets its sample from the template, and changes nothing.
+    first, second = (Custom(**TINY, ngrams=0).fit(*data, callbacks=c) for c in ([], [flow]))
+    assert second.history["flow_horizon"] == [flow.reports[1].horizon] != [0]
     first.save(tmp_path)
     loaded = load(tmp_path)
     assert type(loaded) is Custom

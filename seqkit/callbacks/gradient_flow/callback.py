@@ -87,7 +87,8 @@ class GradientFlow(keras.callbacks.Callback):
     def on_train_begin(self, logs: Any = None) -> None:
         self._leave_own_run()  # An interrupted fit leaves one.
         self._inputs = self._sample_for(self.model)
-        self.reports, self._epoch = [], None
+        self.reports = []
+        self._epoch: int | None = None
         self._run: tracking.Run | None = None
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:

@@ -29,7 +29,7 @@ class MLflow(keras.callbacks.Callback):
         self._given = run
 
     def on_train_begin(self, logs: Any = None) -> None:
-        self.run = self._given or Run(self.model.name)
+        self.run = self._given or Run(self.model.name, self.params)
         self._best: dict[str, float] = {}
         backend = keras.config.backend()
         self.run.set_tags(

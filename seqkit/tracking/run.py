@@ -42,9 +42,9 @@ def is_enabled() -> bool:
 _open: list["Run"] = []
 
 
-def current() -> "Run | None":
-    """The newest run that is still open, so that a callback can add to a template's run."""
-    return _open[-1] if _open else None
+def current(fit: Any = None) -> "Run | None":
+    """The newest open run that a callback may add to, given its `params`."""
+    return next((run for run in reversed(_open) if run.fit is None or run.fit is fit), None)
 
 
 def user_has_run() -> bool:
@@ -62,13 +62,15 @@ class Run:
 
     Args:
         name: The name of a new run.
-        shared: Whether `current` offers it to others.
+        fit: The `params` of the callback that opens it. A `fit` that raises never closes its run,
+            and `current` must not offer that to the next one.
 
     Attributes:
         run_id, model_uri, tracking_uri: Set by `close`, as far as MLflow was reached.
     """
 
-    def __init__(self, name: str | None = None, shared: bool = True) -> None:
+    def __init__(self, name: str | None = None, fit: Any = None) -> None:
+        self.fit = fit
         self.run_id: str | None = None
         self.model_uri: str | None = None
         self.tracking_uri: str | None = None
@@ -87,8 +89,7 @@ class Run:
                 start_new_session=True,  # It outlives a Ctrl-C, to mark the run as killed.
             )
         self._record("start", name=name, source=sys.argv[0])
-        if shared:
-            _open.append(self)
+        _open.append(self)
 
     def __enter__(self) -> Self:
         return self

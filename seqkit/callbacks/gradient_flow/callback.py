@@ -95,9 +95,9 @@ class GradientFlow(keras.callbacks.Callback):
         if self._epoch is not None:
             return
         # Only now has every other callback opened its run, or restored its weights.
-        self._epoch, self._run = epoch, tracking.current()
+        self._epoch, self._run = epoch, tracking.current(self.params)
         if self._run is None and tracking.is_enabled() and tracking.user_has_run():
-            self._run = self._own_run = tracking.Run(shared=False)
+            self._run = self._own_run = tracking.Run(fit=self.params)
         if self._run:
             # Whoever owns the run may close it before `on_train_end`, or after an error.
             self._run.before_close(self._log_plot)

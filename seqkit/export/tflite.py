@@ -148,8 +148,7 @@ def _refuse_stateful(layers: list[keras.Layer]) -> None:
         if getattr(layer, "stateful", False):
             raise ExportError(
                 f"The layer {layer.name!r} has stateful=True, and an exported file keeps nothing "
-                "between calls. Make the state an input (initial_state) and an output "
-                "(return_state=True) of the model."
+                "between calls. Turn that off, and export seqkit.layers.with_state(model)."
             )
 
 

@@ -150,7 +150,11 @@ def run(cell: Cell, given: Tensors, options: Options) -> tuple[Any, Any, list[An
         outputs = ops.zeros((ops.shape(given.inputs)[0], 0, cell.output_size), dtype)
         return outputs, given.state[-1 if analysis.has_own_output else 0], list(given.state[:count])
 
-    if _path(cell, given.inputs, analysis).name == "portable":
+    # Within a compiled graph, one step takes less time than packing the weights for the kernel.
+    single = _requests[-1] == "auto" and given.inputs.shape[1] == 1
+    if single := single and backends.current().is_compiling(given.inputs):
+        options = options._replace(unroll=True)
+    if single or _path(cell, given.inputs, analysis).name == "portable":
         # An impure step holds this call's tensors, so it is traced again only if it must be.
         traced = analysis.trace or (
             trace(cell, features, variant) if variant != Variant() else None

@@ -24,6 +24,10 @@ def obstacle(inputs: Any) -> str | None:
     return "the model is being exported" if is_exporting() else None
 
 
+def is_compiling(inputs: Any) -> bool:
+    return isinstance(inputs, jax.core.Tracer)
+
+
 def call(operation: Operation, tensors: Tensors) -> list[Any]:
     shapes = operation.result_shapes(*tensors.inputs.shape[:2])
     results = [jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes]

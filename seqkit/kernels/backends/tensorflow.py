@@ -54,6 +54,10 @@ def obstacle(inputs: Any) -> str | None:
     return "the model is being exported" if is_exporting() else None
 
 
+def is_compiling(inputs: Any) -> bool:
+    return not tf.executing_eagerly()
+
+
 def call(operation: Operation, tensors: Tensors) -> list[Any]:
     differentiable = tensors.differentiable().flat()
     # Flags go around custom_gradient, which would want gradients for them.

@@ -29,6 +29,10 @@ def obstacle(inputs: Any) -> str | None:
     return None
 
 
+def is_compiling(inputs: Any) -> bool:
+    return torch.compiler.is_compiling()
+
+
 @torch.compiler.disable
 def call(operation: Operation, tensors: Tensors) -> list[Any]:
     if tensors.inputs.is_meta:  # Keras is only finding shapes.

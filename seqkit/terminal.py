@@ -28,7 +28,7 @@ def say(message: str, title: str = "", style: str = "") -> None:
 def show_scores(scores: Mapping[str, float]) -> None:
     width = max(map(len, scores), default=0)
     for name, value in scores.items():
-        print(f"{name:{width}}  {value:.4f}")
+        print(f"{name:{width}}  {_cell(value)}")
 
 
 def show_records(records: Sequence[Mapping[str, Any]]) -> None:
@@ -81,7 +81,10 @@ def quiet_libraries() -> Iterator[None]:
 
 
 def _cell(value: Any) -> str:
-    return f"{value:.4f}" if isinstance(value, float) else _printable(str(value))
+    if not isinstance(value, float):
+        return _printable(str(value))
+    # A forecast is in the user's units, which may be of any size.
+    return f"{value:.4f}" if value == 0 or 1e-2 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
 def _printable(text: str, keep: str = "") -> str:

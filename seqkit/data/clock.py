@@ -15,7 +15,7 @@ _MONTH = 365.2425 / 12 * DAY
 _UNITS = {"y": 12 * _MONTH, "q": 3 * _MONTH, "mo": _MONTH, "w": 7 * DAY, "d": DAY, "h": HOUR}
 _UNITS |= {"min": 60 * SECOND, "s": SECOND, "ms": 1e3, "us": 1.0}
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
-_EVERY_DAY, _A_MONDAY = "1111111", 4 * DAY
+_EVERY_DAY, _BUSINESS_DAYS, _A_MONDAY = "1111111", "1111100", 4 * DAY
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Clock:
         found = re.fullmatch(r"(\d*\.?\d*)\s*([a-z]*)", text.strip().lower())
         count, unit = (float(found[1].rstrip(".") or 1), found[2]) if found else (0, "")
         if dated and (count, unit) == (1, "b"):
-            return cls(DAY, True, "1111100")
+            return cls(DAY, True, _BUSINESS_DAYS)
         if count and (unit in _UNITS if dated else not unit):
             return cls(count * _UNITS.get(unit, 1), dated)
         wanted = (
@@ -65,8 +65,10 @@ class Clock:
         if dated and step == DAY:
             days = np.concatenate([times.local for times in series]) // DAY
             present = np.bincount(((days + 3) % 7).astype(int), minlength=7)
-            if np.sort(present)[3] >= 2:  # Four or more weekdays, in more than one week.
-                return cls(DAY, True, "".join("1" if count else "0" for count in present))
+            weekdays = "".join("1" if count else "0" for count in present)
+            # Four or more days a week, for long enough that the others are not absent by chance.
+            if np.sort(present)[3] >= (2 if weekdays == _BUSINESS_DAYS else 6):
+                return cls(DAY, True, weekdays)
         return cls(step, dated)
 
     def __str__(self) -> str:

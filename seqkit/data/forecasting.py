@@ -254,17 +254,26 @@ class Forecasting(Preprocessor):
             )
 
     def _unusual(self, run: Run, series: Sequence[Series], threshold: float) -> list[Record]:
-        windows = self.windows(series, [np.arange(len(each) - 1) for each in series])
-        # Each row is forecast from the one before it, however many steps ago that was.
-        ahead = np.minimum(np.diff(windows.steps)[windows.ends], self.horizon) - 1
-        expected = np.full((len(windows.values), len(self.variables)), np.nan)
+        ends = [np.flatnonzero(np.diff(each.positions) <= self.horizon) for each in series]
+        windows = self.windows(series, ends)
+        expected, errors = np.full((2, *windows.values.shape), np.nan)
         for index in windows.chunks():
-            at, variable = np.divmod(index, len(self.variables))
-            forecast = self.forecast(run, windows, index)[..., self.median]
-            expected[windows.ends[at] + 1, variable] = forecast[np.arange(len(at)), ahead[at]]
+            # Each row is forecast from the one before it, however many steps ago that was.
+            row, variable = windows.ends[index // len(self.variables)] + 1, windows.owner(index)[1]
+            ahead = np.arange(len(index)), windows.steps[row] - windows.steps[row - 1] - 1
+            quantiles = self.forecast(run, windows, index)
+            widths = quantiles[..., -1] - quantiles[..., 0]
+            # After a gap, an error counts for as much less as the interval is wider.
+            wider = widths[ahead] / np.where(widths[:, 0] > 0, widths[:, 0], np.inf)
+            expected[row, variable] = quantiles[ahead][:, self.median]
+            misses = windows.values[row, variable] - expected[row, variable]
+            errors[row, variable] = np.abs(misses) / np.maximum(wider, 1)
         records = []
-        for each, forecast in zip(series, np.split(expected, windows.starts[1:-1]), strict=True):
-            scores = detection.scores(each.values, forecast)
+        for each, start in zip(series, windows.starts, strict=False):
+            forecast, own = expected[start:], errors[start : start + len(each)]
+            scores = detection.scores(own, each.positions, self.lookback, self.season)
+            if np.isnan(scores).all():
+                warn(f"The series {each.name!r} is too short to tell which points are unusual.")
             rows, variables = np.nonzero(scores >= threshold)
             records += [
                 {

@@ -59,7 +59,7 @@ def read_file(path: Path) -> tuple[pd.DataFrame, str]:
     """A file's cells as text, and their separator. A column without a name is called ""."""
     import pandas as pd
 
-    header, rows, separator = read_measurements(path, _is_data)
+    header, rows, separator = read_measurements(path, Column("time_column", _TIME_NAMES), _is_data)
     names = [(name or "").strip() for name in header]
     return pd.DataFrame([row[: len(names)] for row in rows], None, names, object), separator
 
@@ -73,7 +73,7 @@ def measure(
     frame.columns = range(len(names))
     time_at = _find_time(frame, names, layout, source)
     frame = _without_summaries(frame, time_at, source)
-    if frame.empty:
+    if frame.empty or frame.isna().all(axis=None):
         raise InputError(f"{source} has no rows of data. Add some below its header.")
     times, day_first = _read_times(frame, names, time_at, layout, separator, source)
     id_at = _find_ids(frame, names, time_at, times, layout, wanted is None, source)
@@ -102,10 +102,10 @@ def measure(
     if not time_at and separator:
         rows = ~np.all([wrong[n] for n in kept[:1]] + [np.isnan(values).all(axis=1)], axis=0)
         rows |= np.maximum.accumulate(rows) & np.maximum.accumulate(rows[::-1])[::-1]
-    if (lost := ~rows & ~np.isnan(values).all(axis=1)).any():
+    if (lost := ~rows & ~np.isnan(values).all(axis=1)).any() or not rows.any():
         cell = " ".join(as_text(frame[at]).iloc[lost.argmax()] for at in time_at)
         raise InputError(
-            f"Row {frame.index[lost.argmax()] + 1} of {source} has values but no time that can be "
+            f"Row {frame.index[lost.argmax()] + 1} of {source} has no time that can be "
             f"read: {cell!r:.60}. Write it as 2024-01-31 14:30, remove the row, or choose another "
             "column with the option time_column."
         )
@@ -126,9 +126,6 @@ def measure(
 
 def _is_data(row: Row) -> bool:
     cells = [cell.strip() for cell in row if cell and cell.strip()]
-    # A header may have numbers for names, but then it also names its time column.
-    if any(_named(name, cells) for name in _TIME_NAMES):
-        return False
     return any(looks_numeric(cell) or timing.looks_dated(cell) for cell in cells)
 
 
@@ -162,8 +159,10 @@ def _find_time(frame: pd.DataFrame, names: list[str], layout: Layout, source: st
     if found := [at for at in named if at not in of_day] + dated:
         first = frame[found[0]]
         if not _share(first, re.compile(r":(?!00(:00)?$)|[1-9]0?:").search):
-            of_day = of_day or (_named("hour", names) if first.duplicated().any() else [])
-            return [found[0], *of_day[:1]]
+            within = [at for at in of_day if at in named]
+            if first.duplicated().any():
+                within += of_day + _named("hour", names)
+            return [found[0], *within[:1]]
         return found[:1]
     parts = {name: at for name in _CALENDAR_NAMES for at in _named(name, names)}
     if "year" in parts and "month" in parts:
@@ -272,7 +271,8 @@ def _find_ids(
     repeats = len(np.unique(times.local)) < 0.8 * len(times)
 
     def is_id(name: str, at: int) -> bool:
-        count = frame[at].nunique()
+        if not (count := frame[at].nunique()):
+            return False
         if name in _ID_NAMES:
             return count == 1 or count < len(frame) * 0.8
         return repeats or count == 1
@@ -292,7 +292,7 @@ def _read_ids(frame: pd.DataFrame, at: list[int], source: str) -> np.ndarray | N
         raise InputError(
             f"Row {(ids == '').idxmax() + 1} of {source} has no series id. Fill it in or remove it."
         )
-    return ids.to_numpy(object)
+    return ids.str.normalize("NFC").to_numpy(object)
 
 
 def _match(wanted: list[str], found: list[str], numeric: list[int], source: str) -> list[int]:

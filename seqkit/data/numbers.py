@@ -96,6 +96,7 @@ def _plain(column: pd.Series) -> np.ndarray | None:
 
 
 def _cleaned(column: pd.Series) -> pd.Series:
-    text = as_text(column).astype(object).str.replace(_DECORATION, "", regex=True).str.strip()
+    text = as_text(column).astype(object).str.normalize("NFKC")
+    text = text.str.replace(_DECORATION, "", regex=True).str.strip()
     text = text.str.replace("\u2212", "-", regex=False)
     return text.str.replace(r"^\((.+)\)$|^(.*\d)-$", r"-\1\2", regex=True)

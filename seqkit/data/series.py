@@ -71,7 +71,8 @@ class Series:
             later = later[theirs > mine[-1]]
             if not len(later) or not same:
                 return None
-            ends = Times.of(np.r_[mine[-1], later.times.stated[0]], "number")
+            ends = self.times[-1:] + later.times[:1]
+            ends = ends if ends.kind == "aware" else Times.of(ends.local, ends.kind)
             start += max(0, self.clock.positions(ends)[1] - 1)
         positions = np.r_[self.positions, later.positions - later.positions[0] + start]
         return replace(self + later, positions=positions)
@@ -164,7 +165,8 @@ class SeriesReader:
                 f"out {' and '.join(clock.days_off)}. Remove such rows, or train with step=1d."
             )
         steps = np.diff(np.unique(series.times.absolute)) / clock.step
-        if len(steps) > 7 and steps.min() > 1.7 and not self.step:
+        even = len(steps) > 7 and np.mean(steps < 1.2 * steps.min()) > 0.7
+        if even and steps.min() > 1.7 and not self.step:
             raise InputError(
                 f"{where} has steps of {Clock.infer([series.times])}, and the model's are {clock}. "
                 "Train a model for each step, or set the option step to the longer one and "
@@ -299,7 +301,7 @@ def _report(series: Sequence[Series], variables: list[str], inferred: bool) -> N
         )
         [after] = each.written(each.times[[steps.argmax()]])
         warn(
-            f"The data has {gaps:,} gap{'s' * (gaps > 1)}, of {sum(map(np.sum, missing)):,} "
+            f"The data has {gaps:,} gap{'s' if gaps > 1 else ''}, of {sum(map(np.sum, missing)):,} "
             f"missing steps of {clock} in all. The longest, of {steps.max():,}, follows {after} "
             f"in {each.name!r}. Missing steps are masked."
         )

@@ -92,7 +92,9 @@ def read_columns(table: Any, columns: Sequence[Column], quotes: bool = True) -> 
     return [[row[place] for row in rows] for place in places]
 
 
-def read_measurements(path: Path, is_data: Callable[[Row], bool]) -> tuple[Row, list[Row], str]:
+def read_measurements(
+    path: Path, time: Column, is_data: Callable[[Row], bool]
+) -> tuple[Row, list[Row], str]:
     """The header, rows and separator of a file of numbers, whose column names are not known.
 
     The header is the fullest row above the data, and is all None if there is no such row.
@@ -108,16 +110,17 @@ def read_measurements(path: Path, is_data: Callable[[Row], bool]) -> tuple[Row, 
     filled = [sum(bool(cell and cell.strip()) for cell in row) for row in rows[:200]]
     usual = sorted(filled)[len(filled) // 2]
     # A title such as "Exported,2024-05-01" looks like data too, but a fuller row of names follows.
-    names = [at for at, row in enumerate(rows[:_MAX_TITLE_ROWS]) if not is_data(row)]
-    first = next((at for at, n in enumerate(filled) if n >= usual and is_data(rows[at])), 0)
+    names = [
+        at for at, row in enumerate(rows[:_MAX_TITLE_ROWS]) if time.matches(row) or not is_data(row)
+    ]
+    first = next((at for at, n in enumerate(filled) if n >= usual and at not in names), 0)
     above = [at for at in names if at < first or (filled[at] >= usual > 1 and at <= first + 5)]
+    if max(filled[at] for at in above or [first]) == 1 and (usual == 1 or separator == ","):
+        return *_one_column(path, is_data), "\t"
     if not above:
         return (None,) * max(map(_width, rows)), rows, separator
-    fullest = [at for at in above if filled[at] == max(filled[at] for at in above)]
-    # A row of units may follow the names. In one column, titles are as full as the header.
-    start = fullest[0] if usual > 1 else fullest[-1]
-    if _width(rows[start]) == 1 < usual and separator == ",":
-        return rows[start][:1], [(",".join(filter(None, r)),) for r in rows[start + 1 :]], ";"
+    # The first of equals, since units may follow the names.
+    start = max(above, key=lambda at: (filled[at], bool(time.matches(rows[at]))))
     header = rows[start][: _width(rows[start])]
     return header, _body(rows[start], rows[start + 1 :], str(path)), separator
 
@@ -129,7 +132,9 @@ def as_list(values: Any) -> list[Any]:
     return [value.item() if getattr(value, "ndim", None) == 0 else value for value in values]
 
 
-def _read_rows(path: Path, quotes: bool, separator: str | None = None) -> tuple[list[Row], str]:
+def _read_rows(
+    path: Path, quotes: bool, separator: str | None = None, keep_blank: bool = False
+) -> tuple[list[Row], str]:
     """The rows that are not blank, and the separator between their cells."""
     import duckdb  # Slow to import, and not needed to predict from strings.
 
@@ -162,7 +167,7 @@ def _read_rows(path: Path, quotes: bool, separator: str | None = None) -> tuple[
             f"one kind of line end, paired quotes and rows of under {MAX_ROW_BYTES:,} bytes. "
             f"{_NO_QUOTES} DuckDB said: {' '.join(line[:120] for line in detail[:4])}"
         ) from error
-    rows = [row for row in rows if any(cell and not cell.isspace() for cell in row)]
+    rows = [row for row in rows if keep_blank or any(cell and cell.strip() for cell in row)]
     if not rows:
         raise InputError(f"{path} is empty. It needs a header row and rows of data.")
     if _is_tsv(path):
@@ -174,6 +179,15 @@ def _read_rows(path: Path, quotes: bool, separator: str | None = None) -> tuple[
                     f"{_NO_QUOTES} Otherwise save it as CSV."
                 )
     return rows, separator
+
+
+def _one_column(path: Path, is_data: Callable[[Row], bool]) -> tuple[Row, list[Row]]:
+    """Here a blank line is an empty cell, and a comma is part of a number."""
+    rows = [row[:1] for row in _read_rows(path, True, "\t", keep_blank=True)[0]]
+    data = [at for at, row in enumerate(rows) if is_data(row)] or [len(rows)]
+    titles = [row for row in rows[: data[0]] if row[0]]
+    end = max(at for at, row in enumerate(rows) if row[0]) + 1
+    return titles[-1] if titles else (None,), rows[data[0] : end]
 
 
 def _width(row: Row) -> int:

@@ -46,7 +46,7 @@ class Windows:
 
     Args:
         ends: For each series, the rows at which a window ends.
-        spreads: `(series, variables)`: the unit of a window whose values are all equal.
+        spreads: `(series, variables)`: the standard deviations in training, 0 if unknown.
     """
 
     def __init__(
@@ -137,7 +137,10 @@ def prepare(past: np.ndarray, variable: np.ndarray, spread: np.ndarray, season: 
     last = _latest(past)[:, None]
     moves = np.where(observed, past - last, 0)
     scale = deviation(moves, observed, axis=1)[:, None]
-    flat = scale == 0
+    flat, spread = scale == 0, spread[:, None]
+    # One unit for a whole series lets the network tell calm from turmoil. It gives way to the
+    # window's own as the series grows or shrinks.
+    scale = np.where(spread > 0, np.clip(spread, scale / 2, scale * 2), scale)
     history = (moves / np.where(flat, 1, scale)).astype(np.float32)
     if len(broken := np.flatnonzero(~observed.all(axis=1))):
         history[broken] = _filled(np.where(observed[broken], history[broken], np.nan), season)
@@ -146,7 +149,7 @@ def prepare(past: np.ndarray, variable: np.ndarray, spread: np.ndarray, season: 
         "observed": observed.astype(np.float32),
         "variable": variable.astype(np.int32)[:, None],
     }
-    return Batch(inputs, last, np.where(flat, spread[:, None], scale), flat)
+    return Batch(inputs, last, np.where(flat, spread, scale), flat)
 
 
 def deviation(values: np.ndarray, observed: np.ndarray, axis: int) -> np.ndarray:

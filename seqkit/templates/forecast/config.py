@@ -16,6 +16,7 @@ class ForecastConfig(Config):
     """The options of `Forecast`. From Python, one that lists things also takes a list."""
 
     epochs: int = option(30, "The most epochs, each a random draw of windows.", at_least=1)
+    patience: int = option(3, "Stop after this many epochs without improvement.", at_least=1)
     learning_rate: float = option(3e-3, "The optimizer's step size.", above=0)
     horizon: int | None = option(None, "Steps to forecast. By default a season.", at_least=1)
     lookback: int | None = option(
@@ -34,9 +35,13 @@ class ForecastConfig(Config):
     day_first: bool | None = option(None, "Whether 01/02/2024 is in February, if in doubt.")
     decimal: str | None = option(None, "The decimal mark, if in doubt.", choices=("point", "comma"))
     units: int | None = option(
-        None, "Units of each recurrent layer. By default 32 to 128, by the data's size.", at_least=1
+        None, "Units of each recurrent layer. By default 32 to 96, by the data's size.", at_least=1
+    )
+    members: int | None = option(
+        None, "Networks to average. By default 1 to 4, by the data's size.", at_least=1, below=33
     )
     dropout: float = option(0.2, "The share of features dropped in training.", at_least=0, below=1)
+    recurrent_dropout: float = option(0.3, "The same for the encoder's state.", at_least=0, below=1)
     mirror: bool = option(True, "Turn half of the training windows upside down.")
     linear: bool = option(True, "Blend a linear forecast with the network's.")
     batch_size: int | None = option(

@@ -1,10 +1,9 @@
 """The forecast model's own layers, and its loss."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import keras
-import numpy as np
 from keras import ops
 
 
@@ -47,11 +46,11 @@ class Quantiles(keras.layers.Layer):
         self.median = median
 
     def call(self, inputs: Any) -> Any:
-        parts, gaps = ops.unstack(inputs, axis=-1), ops.unstack(ops.softplus(inputs), axis=-1)
+        parts = list(ops.unstack(inputs, axis=-1))
         for at in range(self.median + 1, len(parts)):
-            parts[at] = parts[at - 1] + gaps[at]
+            parts[at] = parts[at - 1] + ops.softplus(parts[at])
         for at in reversed(range(self.median)):
-            parts[at] = parts[at + 1] - gaps[at]
+            parts[at] = parts[at + 1] - ops.softplus(parts[at])
         return ops.stack(parts, axis=-1)
 
     def compute_output_shape(self, input_shape: tuple) -> tuple:
@@ -65,23 +64,32 @@ class Quantiles(keras.layers.Layer):
 class Calibration(keras.layers.Layer):
     """Moves the network's quantiles towards a linear forecast, and widens or narrows them.
 
-    Its two weights are fitted on held-out data: the linear forecast's `share` of the median, and
-    the `stretch` of each quantile's distance from it.
+    Its weights are fitted on held-out data: the linear forecast's `share` of the median, and the
+    `stretch` of each quantile's distance from it. Each has an entry for a full history, and one
+    for a history that is shorter than each of `SPANS` of the lookback.
     """
+
+    SPANS = (0.9, 0.5, 0.25, 0.1, 0.03)
 
     def __init__(self, median: int, **kwargs: Any) -> None:
         super().__init__(**{"dtype": "float32", **kwargs})
         self.median = median
 
     def build(self, quantiles_shape: tuple) -> None:
-        self.share = self.add_weight((), "zeros", trainable=False, name="share")
-        self.stretch = self.add_weight((), "ones", trainable=False, name="stretch")
+        shape = (len(self.SPANS) + 1,)
+        self.share = self.add_weight(shape, "zeros", trainable=False, name="share")
+        self.stretch = self.add_weight(shape, "ones", trainable=False, name="stretch")
 
-    def call(self, quantiles: Any, linear: Any = None) -> Any:
+    def call(self, quantiles: Any, observed: Any, linear: Any = None) -> Any:
+        lookback = observed.shape[1]
+        spans = (lookback - ops.arange(lookback, dtype="float32")) / lookback
+        span = ops.max(observed * spans, axis=1, keepdims=True)
+        entry = ops.sum(ops.cast(span < ops.convert_to_tensor(self.SPANS), "int32"), axis=1)
+        share, stretch = (ops.take(w, entry, axis=0)[:, None, None] for w in self.weights)
         middle = quantiles[:, :, self.median : self.median + 1]
-        distances = self.stretch * (quantiles - middle)
+        distances = stretch * (quantiles - middle)
         if linear is not None:
-            middle = middle + self.share * (ops.expand_dims(linear, -1) - middle)
+            middle = middle + share * (ops.expand_dims(linear, -1) - middle)
         return middle + distances
 
     def compute_output_shape(self, quantiles_shape: tuple) -> tuple:
@@ -91,14 +99,18 @@ class Calibration(keras.layers.Layer):
         return super().get_config() | {"median": self.median}
 
 
-def pinball_loss(levels: Sequence[float]) -> Callable[[Any, Any], Any]:
+@keras.saving.register_keras_serializable(package="seqkit")
+class Pinball(keras.losses.Loss):
     """Twice the mean quantile loss at each step, which for the median is the absolute error."""
-    doubled = 2 * np.array(levels, "float32")
 
-    def pinball(targets: Any, quantiles: Any) -> Any:
+    def __init__(self, levels: Sequence[float], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.levels = list(levels)
+
+    def call(self, targets: Any, quantiles: Any) -> Any:
         misses = ops.expand_dims(targets, -1) - quantiles
-        return ops.mean(
-            ops.maximum(ops.multiply(misses, doubled), ops.multiply(misses, doubled - 2)), axis=-1
-        )
+        weighted = misses * ops.convert_to_tensor(self.levels, self.dtype)
+        return 2 * ops.mean(weighted + ops.relu(-misses), axis=-1)
 
-    return pinball
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"levels": self.levels}

@@ -1,11 +1,13 @@
 """The linear path beside the network, and the calibration of both on held-out data."""
 
+from itertools import pairwise
+
 import keras
 import numpy as np
 
 from seqkit.data import Run
 from seqkit.data.forecasting import Forecasting, pinball
-from seqkit.data.windows import Windows
+from seqkit.data.windows import Batch, Windows
 from seqkit.templates.forecast.dataset import scaled_targets
 from seqkit.templates.forecast.layers import Calibration
 
@@ -17,18 +19,30 @@ _SHARES = np.linspace(0, 1, 11)
 _CLEAR_GAIN = 0.005
 
 
+def side_by_side(members: list[keras.Model]) -> keras.Model:
+    """One model that gives each member's quantiles in turn, so that each has its own loss."""
+    if len(members) == 1:
+        return members[0]
+    inputs = _inputs_like(members[0])
+    for number, member in enumerate(members):
+        member.name = f"member_{number}"
+    outputs = keras.layers.Concatenate(dtype="float32")([member(inputs) for member in members])
+    return keras.Model(inputs, outputs, name="recurrent")
+
+
 def join_paths(network: keras.Model, preprocessor: Forecasting, linear: bool) -> keras.Model:
-    """A model with the network's inputs and outputs, which blends and calibrates them."""
-    inputs = {
-        name: keras.Input(x.shape[1:], dtype=x.dtype, name=name)
-        for name, x in network.input.items()
-    }
-    paths = [network(inputs)]
+    """A model that averages the network's members, blends in the linear path, and calibrates."""
+    inputs = _inputs_like(network)
+    shape = preprocessor.horizon, -1, len(preprocessor.levels)
+    quantiles = keras.ops.mean(
+        keras.layers.Reshape(shape, dtype="float32")(network(inputs)), axis=2
+    )
+    others = [inputs["observed"]]
     if linear:
         options = {"use_bias": False, "kernel_initializer": "zeros", "dtype": "float32"}
         layer = keras.layers.Dense(preprocessor.horizon, **options, name="linear")
-        paths.append(layer(inputs["history"][:, -min(preprocessor.lookback, _LINEAR_REACH) :]))
-    outputs = Calibration(preprocessor.median, name="calibration")(*paths)
+        others.append(layer(inputs["history"][:, -min(preprocessor.lookback, _LINEAR_REACH) :]))
+    outputs = Calibration(preprocessor.median, name="calibration")(quantiles, *others)
     return keras.Model(inputs, outputs, name="forecast")
 
 
@@ -73,39 +87,60 @@ class Paths:
     def validate(self) -> dict[str, float]:
         """Calibrates the model as it stands, and scores it."""
         median, levels = self._preprocessor.median, self._preprocessor.levels
-        self.calibration.set_weights([np.zeros(()), np.ones(())])
-        outputs = np.concatenate([self._run(batch.inputs) for batch in self._batches])
+        outputs = self._calibrate(self._batches, self._targets, slice(None))
         if not np.isfinite(outputs).all():
             return {"loss": np.nan}
-        middle, distances = outputs[..., median], outputs - outputs[..., median, None]
-        real, share, stretch = ~np.isnan(self._targets), 0.0, 1.0
-        if real.any():
-            for layer in self._linear:
-                [kernel] = layer.get_weights()
-                linear = [b.inputs["history"][:, -len(kernel) :] @ kernel for b in self._batches]
-                towards = np.concatenate(linear) - middle
-                share = _best_share((self._targets - middle)[real], towards[real])
-                middle = middle + share * towards
-            stretch = self._stretch((self._targets - middle)[real], distances[real])
-        self.calibration.set_weights([np.array(share), np.array(stretch)])
-        outputs = middle[..., None] + stretch * distances
         pieces = np.split(outputs, np.cumsum([len(index) for index in self._chunks])[:-1])
         restored = (b.restored(p, median) for b, p in zip(self._batches, pieces, strict=True))
         scores = self._preprocessor.score(
             self._validation, zip(self._chunks, restored, strict=True)
         )
         # As a share of the last value's error, a gain means the same on any data.
-        loss = 2 * pinball((self._targets[..., None] - outputs)[real], levels).sum()
-        loss /= max(np.abs(self._targets[real]).sum(), 1e-3 * real.sum(), 1e-3)
+        real = ~np.isnan(self._targets)
+        naive, misses = self._targets[real], (self._targets[..., None] - outputs)[real]
+        absolute = 2 * pinball(misses, levels).sum() / max(np.abs(naive).sum(), 1e-3)
+        squared = np.linalg.norm(misses[:, median]) / max(np.linalg.norm(naive), 1e-3)
         shown = ("mae", "mse_scaled", "naive_mse_scaled", "seasonal_naive_mse_scaled", "coverage")
-        return {"loss": float(loss), **{name: scores[name] for name in shown}}
+        return {"loss": float(absolute + squared) / 2, **{name: scores[name] for name in shown}}
+
+    def calibrate_short_histories(self) -> None:
+        """Cuts the held-out windows short, to find how to blend and widen for each length."""
+        windows, rng = self._validation, np.random.default_rng(0)
+        limits = np.array([*Calibration.SPANS, 0]) * windows.lookback
+        for entry, (most, least) in enumerate(pairwise(limits), 1):
+            batches, targets = [], []
+            for index in windows.chunks(_affordable(windows) // 16):
+                spans = np.maximum(1, rng.uniform(least, most, (len(index), 1)).round())
+                kept = np.arange(windows.lookback, 0, -1) <= spans
+                batches.append(windows.batch(index, np.where(kept, windows.past(index), np.nan)))
+                targets.append(scaled_targets(windows, index, batches[-1]))
+            self._calibrate(batches, np.concatenate(targets), slice(entry, entry + 1))
+
+    def _calibrate(self, batches: list[Batch], targets: np.ndarray, entries: slice) -> np.ndarray:
+        """Fits some entries of the calibration, and returns the quantiles that they give."""
+        shares, stretches = (weights.copy() for weights in self.calibration.get_weights())
+        self.calibration.set_weights([np.zeros_like(shares), np.ones_like(stretches)])
+        outputs = np.concatenate([self._run(batch.inputs) for batch in batches])
+        middle = outputs[..., self._preprocessor.median]
+        distances, real = outputs - middle[..., None], ~np.isnan(targets + outputs.sum(axis=-1))
+        if real.any():
+            for layer in self._linear:
+                [kernel] = layer.get_weights()
+                linear = [batch.inputs["history"][:, -len(kernel) :] @ kernel for batch in batches]
+                towards = np.concatenate(linear) - middle
+                shares[entries] = _best_share((targets - middle)[real], towards[real])
+                middle = middle + shares[entries][0] * towards
+            stretches[entries] = self._stretch((targets - middle)[real], distances[real])
+        self.calibration.set_weights([shares, stretches])
+        return middle[..., None] + stretches[entries][0] * distances
 
     def _stretch(self, errors: np.ndarray, distances: np.ndarray) -> float:
         """The factor at which the outer quantiles hold their share of the held-out targets."""
         levels = self._preprocessor.levels
         reach = np.where(errors > 0, distances[:, -1], -distances[:, 0])
-        # Conformal prediction's allowance for a small sample. Overlapping windows share targets.
-        points = len(self._validation) + self._validation.horizon
+        # Conformal prediction's allowance for a small sample. Neighbouring errors are much alike.
+        horizon = self._validation.horizon
+        points = (len(self._validation) + horizon) / np.sqrt(horizon)
         level = min(1.0, (levels[-1] - levels[0]) * (1 + 1 / points))
         return float(np.quantile(np.abs(errors) / np.maximum(reach, 1e-6), level))
 
@@ -140,3 +175,9 @@ def _best_share(errors: np.ndarray, towards: np.ndarray) -> float:
 
 def _affordable(windows: Windows) -> int:
     return max(64, min(_MOST_WINDOWS, _MOST_VALUES // (windows.lookback + windows.horizon)))
+
+
+def _inputs_like(model: keras.Model) -> dict[str, keras.KerasTensor]:
+    return {
+        name: keras.Input(x.shape[1:], dtype=x.dtype, name=name) for name, x in model.input.items()
+    }

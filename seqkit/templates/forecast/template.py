@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import random
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     import keras
     from matplotlib.figure import Figure
 
-_LEAST_STEPS = 400
+_LEAST_STEPS = 800
 # Each size of batch is compiled once.
 _RUN_SIZES = (8, 256)
 
@@ -64,7 +65,9 @@ class Forecast(Template):
         """Maps the history's segments `(batch, segments, units)` to one vector."""
         from seqkit.layers import GRU
 
-        return GRU(units)
+        return GRU(
+            units, recurrent_dropout=self.config.recurrent_dropout, seed=random.getrandbits(30)
+        )
 
     def build_decoder(self, units: int) -> keras.Layer:
         """A recurrent layer that starts from that vector, with a step for each future segment."""
@@ -80,7 +83,7 @@ class Forecast(Template):
         from seqkit.templates.forecast.layers import Quantiles, Queries
 
         lookback, horizon, levels = train.lookback, train.horizon, len(self.preprocessor.levels)
-        units = self.config.units or 32 * min(4, max(1, round(math.sqrt(len(train) / 4000))))
+        units = self.config.units or 32 * min(3, max(1, round(math.sqrt(len(train) / 4000))))
         segment = sizes.segment_length(lookback, train.season)
         inputs = {name: keras.Input((lookback,), name=name) for name in ("history", "observed")}
         inputs["variable"] = keras.Input((1,), dtype="int32", name="variable")
@@ -99,7 +102,7 @@ class Forecast(Template):
         queries = Queries(math.ceil(horizon / segment), train.variables, units)(inputs["variable"])
         x = decoder(queries, initial_state=state)
         # Without a seed of its own, plain dropout on torch draws from the global generator.
-        x = layers.Dropout(self.config.dropout, seed=self.config.seed)(x)
+        x = layers.Dropout(self.config.dropout, seed=random.getrandbits(30))(x)
         x = layers.Reshape((-1, levels))(layers.Dense(min(segment, horizon) * levels)(x))
         return keras.Model(
             inputs, Quantiles(self.preprocessor.median)(x[:, :horizon]), name="recurrent"
@@ -139,15 +142,17 @@ class Forecast(Template):
         return preprocessor, *windows
 
     def assemble(self, network: keras.Model, train: Windows) -> keras.Model:
-        from seqkit.templates.forecast.paths import join_paths
+        from seqkit.templates.forecast.paths import join_paths, side_by_side
 
-        return join_paths(network, self.preprocessor, self.config.linear)
+        count = self.config.members or min(4, 1 + len(train) // 15_000)
+        members = [network, *(self.build_network(train) for _ in range(count - 1))]
+        return join_paths(side_by_side(members), self.preprocessor, self.config.linear)
 
     def train(
         self, train: Windows, validation: Windows, callbacks: list[keras.callbacks.Callback]
     ) -> dict[str, list[float]]:
         from seqkit.templates.forecast.dataset import WindowDataset
-        from seqkit.templates.forecast.layers import pinball_loss
+        from seqkit.templates.forecast.layers import Pinball
         from seqkit.templates.forecast.paths import Paths
         from seqkit.training.keep_best import KeepBest
 
@@ -156,7 +161,9 @@ class Forecast(Template):
         paths.fit_linear(train)
         batch_size = config.batch_size or min(128, max(32, len(train) // 256))
         dataset = WindowDataset(train, batch_size, config.mirror, config.seed)
-        paths.network.compile(self.build_optimizer(), pinball_loss(self.preprocessor.levels))
+        levels = self.preprocessor.levels
+        members = paths.network.output.shape[-1] // len(levels)
+        paths.network.compile(self.build_optimizer(), Pinball(levels * members))
         keep_best = KeepBest(
             paths.validate,
             config.patience,
@@ -175,6 +182,7 @@ class Forecast(Template):
             ).history
         finally:
             del paths.network.sample_inputs  # It holds the training data.
+        paths.calibrate_short_histories()
         if self.tracked:
             figure = self.preprocessor.draw(self.run, validation.series, backtest=True)
             self.tracked.log_figure(figure, "forecast.png")

@@ -34,25 +34,23 @@ def main() -> None:
     began = time.perf_counter()
     task = Forecast(**options).fit(train, validation=validation)
     seconds = time.perf_counter() - began
-    # `evaluate` looks back into the rows that `fit` was given, and scores those after them.
-    scorer = task.preprocessor
-    if arguments.split == "validation":
-        series = scorer.reader.read(train)
-        scorer = scorer.having_seen(series, series)
-    scored = table[: ENDS[arguments.split]]
-    scores = scorer.evaluate(task.run, scored)
-
-    calibration = task.model.get_layer("calibration")
-    share, stretch = (weights[0] for weights in calibration.get_weights())
+    share, stretch = (weights[0] for weights in task.model.get_layer("calibration").get_weights())
     print(
-        f"{seconds:.0f} s, {len(task.history['loss'])} epochs, lookback {scorer.lookback}, "
-        f"{task.model.count_params():,} weights, linear share {share:.1f}, stretch {stretch:.2f}, "
-        f"{scores['windows']:,} {arguments.split} windows"
+        f"{seconds:.0f} s, {len(task.history['loss'])} epochs, "
+        f"lookback {task.preprocessor.lookback}, {task.model.count_params():,} weights, "
+        f"linear share {share:.1f}, stretch {stretch:.2f}"
     )
-    print("| Forecast | Scaled MSE | MAE | Coverage of the 80% interval |\n|---|---|---|---|")
-    print("| seqkit | {mse_scaled:.4f} | {mae:.4f} | {coverage:.1%} |".format(**scores))
-    for name in ("seasonal_naive", "naive"):
-        print(f"| {name} | {scores[f'{name}_mse_scaled']:.4f} | {scores[f'{name}_mae']:.4f} | |")
+    print("| Split | Windows | Scaled MSE | Seasonal naive | Naive | Coverage |")
+    print("|---|---|---|---|---|---|")
+    # `evaluate` looks back into the rows that `fit` was given, and scores those after them.
+    series = task.preprocessor.reader.read(train)
+    scorers = {"validation": task.preprocessor.having_seen(series, series)}
+    scorers |= {"test": task.preprocessor} if arguments.split == "test" else {}
+    for split, scorer in scorers.items():
+        scores = scorer.evaluate(task.run, table[: ENDS[split]])
+        errors = (scores[f"{prefix}mse_scaled"] for prefix in ("", "seasonal_naive_", "naive_"))
+        cells = [split, f"{scores['windows']:,}", *(f"{error:.4f}" for error in errors)]
+        print("|", " | ".join([*cells, f"{scores['coverage']:.1%}"]), "|")
     covers = COVERAGE[0] <= scores["coverage"] <= COVERAGE[1]
     met = scores["mse_scaled"] <= TARGET and covers and seconds <= TIME_LIMIT
     if arguments.split == "test" and not met:

@@ -63,7 +63,7 @@ class Clock:
                 return cls(months * _MONTH, True)
         step = _rounded(near, dated)
         if dated and step == DAY:
-            days = np.concatenate([times.local for times in series]) // DAY
+            days = np.unique(np.concatenate([times.local for times in series]) // DAY)
             present = np.bincount(((days + 3) % 7).astype(int), minlength=7)
             weekdays = "".join("1" if count else "0" for count in present)
             # Four or more days a week, for long enough that the others are not absent by chance.
@@ -159,8 +159,10 @@ class Clock:
             return 0.0
         to_round = (self.step / 2 - times.local[-1]) % self.step - self.step / 2
         middle = float(np.median(errors))
-        if abs(to_round - middle) < max(errors.std(), 0.02 * self.step):
+        if self.step <= DAY and abs(to_round - middle) < max(errors.std(), 0.02 * self.step):
             return to_round
+        if self.whole_days and not (times.local % DAY).any():
+            return round(middle / DAY) * DAY
         last = times.local[-1]
         return round(last + middle, -6) - last if self.dated and self.step > 9 * SECOND else middle
 

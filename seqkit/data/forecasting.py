@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from seqkit.data import anomalies as detection
+from seqkit.data.intervals import widening
 from seqkit.data.measurements import warn
 from seqkit.data.preprocessor import Preprocessor, Run
 from seqkit.data.series import Series, SeriesReader
@@ -111,6 +113,19 @@ class Forecasting(Preprocessor):
         batch = windows.batch(index)
         return batch.restored(np.asarray(run(batch.inputs), float), self.median)
 
+    def adapted(self, run: Run, windows: Windows) -> Callable[[np.ndarray], np.ndarray]:
+        """`forecast` for these windows, with intervals that follow each one's recent errors."""
+        given = [self._rows_given(each, len(windows.series)) for each in windows.series]
+        nominal = self.levels[-1] - self.levels[0]
+        factors = widening(partial(self.forecast, run), windows, given, nominal)
+
+        def forecast(index: np.ndarray) -> np.ndarray:
+            quantiles = self.forecast(run, windows, index)
+            middle = quantiles[..., self.median, None]
+            return middle + factors[index, None, None] * (quantiles - middle)
+
+        return forecast
+
     def predict(self, run: Run, inputs: Any, **options: Any) -> list[Record]:
         """A record for each series, variable and future time: the forecast and its quantiles."""
         return self._answer(run, inputs, options, baselines=False)
@@ -125,10 +140,13 @@ class Forecasting(Preprocessor):
 
     def evaluate(self, run: Run, *data: Any) -> dict[str, float]:
         series = self.reader.read(*data)
-        ends = [self.scored_ends(each, self._context(each, len(series))) for each in series]
+        pairs = [(each, self._rows_given(each, len(series))) for each in series]
+        if any(rows == len(each) for each, rows in pairs):
+            warn("The data ends within the period that fit was given, so it may not be held out.")
+        ends = [self.scored_ends(each, rows % len(each)) for each, rows in pairs]
         windows = self.windows(series, ends)
-        parts = ((index, self.forecast(run, windows, index)) for index in windows.chunks())
-        return self.score(windows, parts)
+        forecast = self.adapted(run, windows)
+        return self.score(windows, ((index, forecast(index)) for index in windows.chunks()))
 
     def score(
         self, windows: Windows, parts: Iterator[tuple[np.ndarray, np.ndarray]]
@@ -177,8 +195,7 @@ class Forecasting(Preprocessor):
         if not len(windows):
             raise InputError("The series are too short for a backtest. Give more rows.")
         index = np.arange(min(len(windows), MOST_PANELS))
-        quantiles = self.forecast(run, windows, index)
-        return draw(windows, index, quantiles, self.levels, self.variables)
+        return draw(windows, index, self.adapted(run, windows)(index), self.levels, self.variables)
 
     def probes(self) -> list[dict[str, np.ndarray]]:
         rng, steps = np.random.default_rng(0), np.arange(self.lookback)
@@ -196,9 +213,9 @@ class Forecasting(Preprocessor):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        return cls(**config | {"reader": SeriesReader.from_config(config["reader"])})
+        return replace(cls(**config), reader=SeriesReader.from_config(config["reader"]))
 
-    def _context(self, series: Series, among: int) -> int:
+    def _rows_given(self, series: Series, among: int) -> int:
         """How many leading rows `fit` was given. To score those would flatter the model."""
         if (seen := self.seen.get(self.known_as(series, among))) is None:
             return 0
@@ -206,9 +223,7 @@ class Forecasting(Preprocessor):
         # Row numbers and steps start anew in any table, so the values must match too.
         if not rows or not (series.times.dated or _checksum(series, rows - 1) == seen[1]):
             return 0
-        if rows == len(series):
-            warn("The data ends within the period that fit was given, so it may not be held out.")
-        return rows % len(series)
+        return rows
 
     def _answer(
         self, run: Run, inputs: Any, given: dict[str, Any], baselines: bool
@@ -227,9 +242,9 @@ class Forecasting(Preprocessor):
         windows = self.windows(series, [np.array([len(each) - 1]) for each in series])
         self._warn_of_short(series)
         times = [s.written(s.clock.future(s.times, s.positions, count)) for s in series]
-        records, blank = [], []
+        forecast, records, blank = self.adapted(run, windows), [], []
         for index in windows.chunks():
-            quantiles = self.forecast(run, windows, index)
+            quantiles = forecast(index)
             columns = {"forecast": quantiles[..., self.median]}
             columns |= {f"q{100 * q:g}": quantiles[..., at] for at, q in enumerate(self.levels)}
             columns |= windows.baselines(index) if baselines else {}

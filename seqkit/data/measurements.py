@@ -25,7 +25,7 @@ _CALENDAR_NAMES = ("year", "quarter", "month", "week", "day", "hour", "minute")
 _ID_NAMES = ("series", "series_id", "unique_id", "id", "item_id", "store_id", "sensor_id")
 # These may also be measurements or remarks, so they count only where they tell series apart.
 _GROUP_NAMES = ["store", "item", "sku", "product", "sensor", "station", "device", "host", "symbol"]
-_GROUP_NAMES += ["ticker", "name", "city", "country", "region", "location"]
+_GROUP_NAMES += ["ticker", "name", "city", "country", "region", "location", "level_0"]
 _SUMMARY = r"(grand |sub-?)?(totals?|sum|summe|gesamt|average|avg|mean|min|max)(\W.*)?"
 
 
@@ -248,10 +248,8 @@ def _joined(parts: list[pd.Series], names: list[str]) -> pd.Series:
         return first + "Q" + rest[0].str.lstrip("Qq")
     if _named("week", names):
         return first + "W" + rest[0].str.zfill(2)
-    month, day, hour, minute = [
-        *(p.str.zfill(2) for p in rest),
-        *["01", "00", "00"][len(rest) - 1 :],
-    ]
+    fields = [part.str.zfill(2) for part in rest] + ["01", "00", "00"][len(rest) - 1 :]
+    month, day, hour, minute = fields
     return first + "-" + month + "-" + day + " " + hour + ":" + minute
 
 

@@ -117,8 +117,8 @@ class SeriesReader:
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        parts = {"layout": Layout(**config["layout"]), "clock": Clock(**config["clock"])}
-        return cls(**config | parts)
+        layout, clock = Layout(**config["layout"]), Clock(**config["clock"])
+        return replace(cls(**config), layout=layout, clock=clock)
 
     def _collect(self, data: tuple[Any, ...]) -> tuple[Self, list[Series]]:
         import pandas as pd
@@ -184,7 +184,7 @@ class SeriesReader:
                 f"{where} has duplicate times: {again.sum():,} of its rows fall on the same step "
                 f"of {clock} as another, at {', '.join(map(str, shown))}. Set the option "
                 "duplicates to mean, sum, first or last. If they belong to different series, set "
-                "series_column; if the clocks went back, set timezone."
+                "series_column; if the clocks went back, timezone; for a longer step, step too."
             )
         import pandas as pd
 
@@ -295,6 +295,9 @@ def _report(series: Sequence[Series], variables: list[str], inferred: bool) -> N
             warn(f"Took {when} in {each.name!r} for a clock change, as in {each.times.zone}.")
             break
     missing = [np.diff(each.positions) - 1 for each in series]
+    apart = np.concatenate([np.diff(each.times.absolute) / clock.step for each in series])
+    if uneven := np.count_nonzero(np.abs(apart - np.rint(apart)) > 0.1):
+        warn(f"{uneven:,} times are unevenly spaced. Each goes to the nearest step of {clock}.")
     if gaps := sum(np.count_nonzero(steps) for steps in missing):
         each, steps = max(
             zip(series, missing, strict=True), key=lambda pair: pair[1].max(initial=0)

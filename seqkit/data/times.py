@@ -154,6 +154,9 @@ def from_dates(column: pd.Series, day_first: bool | None, source: str) -> tuple[
     offset = suffix.map(offsets).to_numpy(float) if offsets else np.zeros(len(text))
     if offsets:
         text = text.str.replace(_OFFSET, r"\1", regex=True)
+    # Meters that label an hour by its end write midnight as 24:00.
+    midnight = text.str.contains(r"[ T]24:00").to_numpy(bool)
+    text[midnight] = text[midnight].str.replace("24:00", "00:00", n=1)
     local, settled = _parsed(text, "ISO8601"), None
     if np.isnan(local).any():
         local, settled = _spelt_otherwise(text, local, day_first, source)
@@ -162,7 +165,7 @@ def from_dates(column: pd.Series, day_first: bool | None, source: str) -> tuple[
             f"Some times in {source} have an offset from UTC, and some, such as "
             f"{cells[bare.argmax()]!r}, have none. Write them all in one way."
         )
-    return Times(local, offset, "aware" if offsets else "local")[rows], settled
+    return Times(local + DAY * midnight, offset, "aware" if offsets else "local")[rows], settled
 
 
 def _spelt_otherwise(
@@ -179,7 +182,12 @@ def _spelt_otherwise(
     local[text.index] = _parsed(text, "ISO8601", "%G-W%V-%u", "%d-%b-%y", "mixed")
     if parts.empty:
         return local, None
-    year = parts[2].astype(int)
+    year, leading = parts[2].astype(int), parts[0].astype(int)
+    if year.max() <= 31 and 12 < leading.min() <= leading.max() < 28 and year.nunique() > 3:
+        raise InputError(
+            f"The date {'/'.join(parts.iloc[0, :3])} in {source} may begin or end with its year. "
+            "Write years with four digits."
+        )
     year = year.where(year > 99, year + np.where(year < 69, 2000, 1900)).astype(str)
     readings = {}
     for first, (day, month) in {True: (0, 1), False: (1, 0)}.items():
@@ -202,7 +210,7 @@ def _day_comes_first(
     failures = {first: np.isnan(times).sum() for first, times in readings.items()}
     if failures[True] != failures[False]:
         return bool(failures[True] < failures[False])
-    if given is not None or np.array_equal(*readings.values(), equal_nan=True):
+    if given is not None or np.array_equal(readings[True], readings[False], equal_nan=True):
         return given
 
     def density(times: np.ndarray) -> float:

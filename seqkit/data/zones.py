@@ -59,7 +59,7 @@ def with_clock_changes(times: Times, name: str | None, source: str) -> Times:
 
     def breaks(candidate: Times) -> float:
         steps = np.rint(np.diff(np.sort(candidate.absolute)) / step)
-        return np.inf if np.isnan(steps).any() else np.count_nonzero(steps != 1)
+        return np.inf if np.isnan(steps).any() else int((steps != 1).sum())
 
     if not breaks(times):
         return times

@@ -110,6 +110,21 @@ def test_forecasts_follow_the_units(factor, shift):
         np.testing.assert_allclose((moved[column] - shift) / factor, plain[column], atol=1e-3)
 
 
+@pytest.mark.parametrize("width", [0.7, 2.5])
+def test_intervals_move_towards_their_coverage_on_new_rows_only(width):
+    noise = np.random.default_rng(0).standard_normal(3000)
+    task = prepare(noise[:1000], lookback=200, horizon=4)[0]
+
+    def run(inputs):
+        mean = inputs["history"].mean(axis=1)[:, None, None]
+        return mean + np.tile([-width, 0, width], (4, 1))
+
+    fixed = np.mean(np.abs(noise) < width)
+    assert abs(task.evaluate(run, noise)["coverage"] - 0.8) < 0.9 * abs(fixed - 0.8)
+    record = task.predict(run, noise[:1000])[0]
+    assert record["q90"] - record["q50"] == pytest.approx(width * noise[:900].std())
+
+
 def test_short_and_empty_histories_and_missing_variables():
     frame, run = walk(100), drifting(3)
     task = prepare(frame, lookback=10, horizon=3)[0]

@@ -44,7 +44,7 @@ class WindowDataset(keras.utils.PyDataset):
         targets = scaled_targets(self.windows, index, batch)
         if self.mirror:
             # The network then cannot learn the direction in which the training period drifted.
-            signs = rng.choice(np.float32([-1, 1]), (len(index), 1))
+            signs = rng.choice(np.array([-1, 1], np.float32), (len(index), 1))
             batch.inputs["history"] *= signs
             targets *= signs
         return batch.inputs, np.nan_to_num(targets), (~np.isnan(targets)).astype(np.float32)

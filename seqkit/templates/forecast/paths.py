@@ -99,7 +99,7 @@ class Paths:
         real = ~np.isnan(self._targets)
         naive, misses = self._targets[real], (self._targets[..., None] - outputs)[real]
         absolute = 2 * pinball(misses, levels).sum() / max(np.abs(naive).sum(), 1e-3)
-        squared = np.linalg.norm(misses[:, median]) / max(np.linalg.norm(naive), 1e-3)
+        squared = np.linalg.norm(misses[:, median]) / max(float(np.linalg.norm(naive)), 1e-3)
         shown = ("mae", "mse_scaled", "naive_mse_scaled", "seasonal_naive_mse_scaled", "coverage")
         return {"loss": float(absolute + squared) / 2, **{name: scores[name] for name in shown}}
 

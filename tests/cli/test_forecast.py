@@ -1,5 +1,6 @@
 """The forecast task from a table to a tracked run, a TFLite file and its answers."""
 
+import dataclasses
 import io
 import json
 import sys
@@ -28,7 +29,7 @@ def made(tmp_path_factory):
         patch.chdir(folder)
         patch.setenv("SEQKIT_TRACKING", "on")
         patch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{folder}/mlflow.db")
-        main(["demo", "forecast", "--out", str(folder), "--set", "epochs=2"])
+        main(["demo", "forecast", "--out", str(folder), "--set", "epochs=2", "--set", "members=2"])
     return folder
 
 
@@ -65,6 +66,23 @@ def test_the_run_holds_the_plot_and_a_model_that_takes_a_frame(made, monkeypatch
     frame = pd.read_csv(made / "load.csv")
     logged = mlflow.pyfunc.load_model(str(description.parent))
     assert logged.predict(frame) == load(made / "model").predict(frame)
+
+
+def test_the_plot_shows_the_forecast(made):
+    model, data = runtime.load(made / "model.tflite"), made / "load.csv"
+    [axes] = model.plot(data).axes
+    lines = {line.get_label(): line.get_ydata().tolist() for line in axes.lines}
+    assert lines["forecast"] == [record["forecast"] for record in model.predict(data)]
+    assert lines["history"] == pd.read_csv(data)["load"][-96:].tolist()
+
+
+def test_a_loaded_model_trains_on_in_the_same_units(made):
+    task = load(made / "model")
+    spreads, losses = task.preprocessor.spreads, task.history["loss"]
+    task.config = dataclasses.replace(task.config, epochs=1)
+    task.fit(made / "load.csv")
+    assert task.preprocessor.spreads == spreads
+    assert task.history["loss"][0] < 0.8 * losses[0]
 
 
 def test_train_refuses_duplicates_in_one_line(seqkit):

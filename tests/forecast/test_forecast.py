@@ -166,35 +166,18 @@ def test_windows_of_a_ramp_and_the_naive_forecast(ramps):
     assert [r["forecast"] for r in records] == pytest.approx([100, 101, 102], abs=0.05)
 
 
-def test_saves_and_loads(trained):
-    task, frame, _ = trained
-    task.save("model")
-    assert seqkit.load("model").predict(frame) == task.predict(frame)
-
-
 @pytest.mark.once
-def test_a_subclass_trains_on_after_loading():
+def test_a_decoder_may_have_other_states():
     class Wide(Forecast):
         def build_decoder(self, units):
             return seqkit.layers.LSTM(units + 3, return_sequences=True)
 
-    wave = np.sin(np.arange(300) / 2)
-    task = Wide(epochs=1, units=8, horizon=5, linear=False, members=2, progress=False).fit(
-        wave[:200]
-    )
-    task.save("model")
-    again = seqkit.load("model").fit(wave)
-    assert again.preprocessor.spreads == task.preprocessor.spreads
-    assert again.history["val_mae"][0] < task.history["val_mae"][0]
+    task = Wide(lookback=50, horizon=7, units=4)
+    task._preprocessor, train, _ = task.prepare((np.arange(99),), (), None)
+    assert task.build_network(train).output.shape == (None, 7, 3)
 
 
-@pytest.mark.once
-def test_the_plot_shows_the_forecast(trained):
+def test_saves_and_loads(trained):
     task, frame, _ = trained
-    figure = task.plot(frame)
-    lines = {line.get_label(): line for line in figure.axes[0].lines}
-    assert lines["forecast"].get_ydata().tolist() == [
-        r["forecast"] for r in task.predict(frame)[:8]
-    ]
-    assert [axes.get_title("left") for axes in figure.axes] == ["load", "limit"]
-    figure.savefig("plot.png")
+    task.save("model")
+    assert seqkit.load("model").predict(frame) == task.predict(frame)

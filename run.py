@@ -68,7 +68,8 @@ def pytest(title: str, variables: dict[str, str], arguments: list[str]) -> int:
     result = subprocess.run(
         [PYTHON, "-m", "pytest", "-q", "-p", "no:cacheprovider", *arguments],
         cwd=ROOT,
-        env=os.environ | variables,
+        # Suites share the cores, and OpenMP threads that wait for a busy core spin.
+        env=os.environ | {"OMP_NUM_THREADS": "1"} | variables,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,

@@ -169,7 +169,7 @@ def stream(model: keras.Layer) -> list[tuple[float, int]]:
         states.append(jax.block_until_ready(state))
 
     medians: list[list[float]] = [[] for _ in LENGTHS]
-    for _ in range(7):  # In turns, so that a slow moment of the machine meets all lengths.
+    for _ in range(31):  # In turns, so that a slow moment of the machine meets all lengths.
         for index, length in enumerate(LENGTHS):
             seconds = []
             for token in tokens:

@@ -171,10 +171,8 @@ def predict(
     _require(paths)
     for path in paths:
         # A word can happen to be the name of something in the working directory.
-        terminal.say(
-            f"Reading the {'folder' if path.is_dir() else 'file'} {path}. "
-            "To give that name as a text, use - and standard input."
-        )
+        hint = "" if path.suffix else " To give that name as a text, use - and standard input."
+        terminal.say(f"Reading the {'folder' if path.is_dir() else 'file'} {path}.{hint}")
     with redirect_stdout(sys.stderr):
         loaded = _load(model, imports)
         records = loaded.describe(items, **loaded.preprocessor.Options.parse(settings or []))

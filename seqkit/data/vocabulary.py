@@ -37,6 +37,10 @@ class Vocabulary(ABC):
     def decoder(self, before: str = "") -> Callable[[int], str]:
         """A function that is given each id in turn, and returns what it adds to the text."""
 
+    def lost(self, text: str) -> float:
+        """The share of a text's tokens that are unknown, line ends and its own marks aside."""
+        return 0.0
+
     def decode(self, ids: Iterable[int]) -> str:
         return "".join(map(self.decoder(), ids))
 
@@ -62,6 +66,13 @@ class Characters(Vocabulary):
 
     def decoder(self, before: str = "") -> Callable[[int], str]:
         return lambda index: self.pieces[index - 1] if index else "\ufffd"
+
+    def lost(self, text: str) -> float:
+        counts = Counter(self._split(text))
+        del counts["\n"], counts[UNKNOWN]
+        return sum(n for piece, n in counts.items() if piece not in self._ids) / (
+            counts.total() or 1
+        )
 
     @classmethod
     def _count(cls, text: str) -> Counter[str]:

@@ -24,22 +24,22 @@ class Piece:
 
     Attributes:
         state: The state before the piece; None for the cells' initial state.
-        reset, real: Booleans `(batch, steps)`: where a sequence begins, and what is not padding.
+        reset, running: Booleans `(batch, steps)`: where a sequence begins, and the steps to take.
         keep: The number of steps after which the new state is taken. By default all.
-        masks: Whether the layers after a recurrent one get `real` as their mask.
+        real: If given, a mask for the other layers, such as those that normalize a batch.
     """
 
     state: Tensor
     reset: Tensor
-    real: Tensor = None
+    running: Tensor = None
     keep: int | None = None
-    masks: bool = False
+    real: Tensor = None
     _kept: list[Tensor] = field(default_factory=list)
     _fresh: list[Tensor] = field(default_factory=list)
 
     def run(self, model: keras.Model, inputs: Any, training: bool = False) -> tuple[Any, Tensor]:
         """The model's outputs, and the new state."""
-        for tensor in keras.tree.flatten(inputs) if self.masks else ():
+        for tensor in keras.tree.flatten(inputs) if self.real is not None else ():
             set_keras_mask(tensor, self.real)
         # `call` lets a model that was declared with one length take a piece of another.
         function = model.call if declared_inputs(model) else model
@@ -59,6 +59,11 @@ class Piece:
 
     def _sweep(self, layer: Any, given: Tensors, options: Options) -> tuple[Any, Any, list[Any]]:
         _require_causal(layer, options)
+        if len({given.inputs.shape[1], self.reset.shape[1]} - {None}) > 1:
+            raise InputError(
+                f"The layers before {layer.name!r} change the number of steps, so steps meet "
+                "outside the recurrent layers. Resample the data instead."
+            )
         cell, dtype = layer.cell, layer.compute_dtype
         fresh = layer.get_initial_state(1)
         # Over padding a layer repeats its latest output, which some cells' state does not hold.
@@ -69,7 +74,7 @@ class Piece:
             used = sum(part.shape[-1] for part in self._fresh)
             edges = accumulate((part.shape[-1] for part in fresh), initial=used)
             state = [ops.cast(self.state[:, start:stop], dtype) for start, stop in pairwise(edges)]
-        mask = _both(ops.logical_and, given.mask, self.real)
+        own_mask, mask = given.mask, _both(ops.logical_and, given.mask, self.running)
         reset = _both(ops.logical_or, given.reset, self.reset)
         given = given._replace(state=state, fresh=fresh, mask=mask, reset=reset)
 
@@ -80,8 +85,8 @@ class Piece:
             rest = _during(given, slice(self.keep, None))._replace(state=kept)
             more, last, state = engine.run(cell, rest, options)
             outputs = ops.concatenate([outputs, more], axis=1) if options.sequences else None
-        if self.masks and options.sequences:
-            set_keras_mask(outputs, mask)
+        if self.real is not None and options.sequences:
+            set_keras_mask(outputs, _both(ops.logical_and, own_mask, self.real))
         self._kept += kept
         self._fresh += fresh
         return outputs, last, state

@@ -113,6 +113,12 @@ class TiedEmbedding(keras.Layer):
         return super().get_config() | {name: getattr(self, name) for name in names}
 
 
+@keras.saving.register_keras_serializable("seqkit")
+def given_loss(targets: Tensor, losses: Tensor) -> Tensor:
+    """The Keras loss for a model whose output is its loss."""
+    return losses[:, 0]
+
+
 def _logits(features: Tensor, rows: Tensor, bias: Tensor) -> Tensor:
     return ops.cast(ops.matmul(features, ops.transpose(rows)), "float32") + ops.cast(
         bias, "float32"

@@ -138,7 +138,7 @@ class Template(ABC):
         if not data:
             raise InputError('fit needs training data, as in fit("train.csv").')
         self._preprocessor, train, held_out = self.prepare(
-            data, _arguments(validation), self._preprocessor
+            data, self._arguments(validation), self._preprocessor
         )
         from seqkit.callbacks.clipping import Clipping
         from seqkit.training.progress import Progress
@@ -215,6 +215,12 @@ class Template(ABC):
             needs.append(f"keras=={keras.__version__}")
             self.tracked.log_model(self.save, "seqkit.templates.pyfunc", needs)
 
+    def _arguments(self, data: Any) -> tuple[Any, ...]:
+        """`validation` as positional arguments: a tuple is several, and so is a list of paths."""
+        if isinstance(data, list) and all(isinstance(item, str | os.PathLike) for item in data):
+            return tuple(data)
+        return () if data is None else data if isinstance(data, tuple) else (data,)
+
     def _needs_class(self) -> bool:
         """Whether the task's own template would answer differently with this one's network."""
         mine, stock = type(self), tasks[self.task]
@@ -256,13 +262,6 @@ def load(path: str | os.PathLike) -> Template:
     template._preprocessor = Preprocessor.from_dict(manifest["preprocessor"])
     template._model = storage.read_model(path, template.layer_modules)
     return template
-
-
-def _arguments(data: Any) -> tuple[Any, ...]:
-    """`validation` as positional arguments: a tuple is several, and so is a list of paths."""
-    if isinstance(data, list) and all(isinstance(item, str | os.PathLike) for item in data):
-        return tuple(data)
-    return () if data is None else data if isinstance(data, tuple) else (data,)
 
 
 @contextmanager

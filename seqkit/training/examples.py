@@ -87,13 +87,12 @@ class Examples:
         return self._with(read, y, weights, several)
 
     def without_padding(self, model: keras.Model) -> Self:
-        """Drops the steps at each end that the model masks, lest they use up the last window."""
-        values = {getattr(layer, "mask_value", None) for layer in model.layers[:2]}
-        values |= {0 for layer in model.layers[:2] if getattr(layer, "mask_zero", False)}
-        values.discard(None)
-        if len(values) != 1 or not isinstance(self.inputs, Column):
+        """Drops the trailing steps that the model masks, lest they use up the last window."""
+        first = next(x for x in model.layers if not isinstance(x, keras.layers.InputLayer))
+        value = 0 if getattr(first, "mask_zero", False) else getattr(first, "mask_value", None)
+        if value is None or not isinstance(self.inputs, Column):
             return self
-        return replace(self, lengths=self.inputs.without_padding(values.pop()))
+        return replace(self, lengths=self.inputs.without_padding(value))
 
     def split(self, share: float) -> tuple[Self, Self]:
         """Holds out the end of a stream, or the last sequences."""

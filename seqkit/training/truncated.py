@@ -7,11 +7,11 @@ from typing import Any, Self
 import keras
 import numpy as np
 from keras import ops, tree
-from keras.src.backend.common.masking import get_keras_mask, set_keras_mask
 
 from seqkit.cells.base import positive_integer
 from seqkit.errors import InputError
 from seqkit.layers.explicit_state import Piece
+from seqkit.training import scoring
 from seqkit.training.examples import Examples
 from seqkit.training.probe import Probe, probe
 from seqkit.training.windows import EndWindows, StepWindows, Windows
@@ -102,9 +102,9 @@ class TruncatedBPTT(keras.Model):
         **kwargs: Any,
     ) -> keras.callbacks.History:
         """As in Keras. `batch_size` is the number of lanes, into which one stream is cut."""
-        examples, held_out = self._examples(x, y, sample_weight), None
+        examples, held_out = self._labelled(x, y, sample_weight), None
         if validation_data is not None:
-            held_out = self._examples(*keras.utils.unpack_x_y_sample_weight(validation_data))
+            held_out = self._labelled(*keras.utils.unpack_x_y_sample_weight(validation_data))
         elif validation_split:
             examples, held_out = examples.split(validation_split)
         windows = self._for_training(examples, batch_size, shuffle)
@@ -137,7 +137,7 @@ class TruncatedBPTT(keras.Model):
     ) -> Any:
         """As in Keras. No sequence is cut, so the window and the batch size change no score."""
         if not isinstance(x, Windows):  # Those come from `fit`, with its callbacks.
-            x = self._for_reading(self._examples(x, y, sample_weight), batch_size)
+            x = self._for_reading(self._labelled(x, y, sample_weight), batch_size)
             callbacks = [_ReadEarlier(None, x), *tree.flatten(callbacks or [])]
         return super().evaluate(x, verbose=verbose, steps=steps, callbacks=callbacks, **kwargs)
 
@@ -177,9 +177,9 @@ class TruncatedBPTT(keras.Model):
         piece = Piece(
             stored[:lanes],
             window["reset"],
-            window["real"],
+            window["running"],
             keep=self.stride if training and self.stride < self.window else None,
-            masks=self._normalizes_batches(),
+            real=window["real"] if self._probe.normalizes_batches else None,
         )
         outputs, state = piece.run(self.model, window["inputs"], training)
         state = ops.stop_gradient(state)
@@ -187,18 +187,11 @@ class TruncatedBPTT(keras.Model):
             ops.concatenate([piece.cleaned(state) if training else state, stored[lanes:]])
         )
 
-        rows, counted = [], []
-        for output in tree.flatten(outputs):
-            scored = window.get("scored", window["real"])
-            if (mask := get_keras_mask(output)) is not None and len(mask.shape) == len(
-                scored.shape
-            ):
-                scored = ops.logical_and(scored, mask)
-            shape = tuple(output.shape[len(scored.shape) :]) or (1,)
-            rows.append(ops.reshape(output, (-1, *shape)))
-            scored = ops.reshape(scored, (-1, *[1] * (len(shape) - 1)))
-            counted.append(ops.tile(scored, (1, *shape[:-1])) if len(shape) > 1 else scored)
-        return tree.pack_sequence_as(outputs, rows), counted
+        scored = window.get("scored", window["real"])
+        rows, counted = zip(
+            *(scoring.as_rows(o, scored) for o in tree.flatten(outputs)), strict=True
+        )
+        return tree.pack_sequence_as(outputs, rows), list(counted)
 
     def compute_loss(
         self,
@@ -208,31 +201,14 @@ class TruncatedBPTT(keras.Model):
         sample_weight: Any = None,
         training: bool = True,
     ) -> Any:
-        outputs, counted = y_pred
-        for output, mask in zip(tree.flatten(outputs), counted, strict=True):
-            set_keras_mask(output, mask)
-        loss = super().compute_loss(x, y, outputs, sample_weight, training)
-        targets = ops.sum(ops.cast(counted[0], "float32"))
+        with scoring.counting(self._compile_loss, y, *y_pred) as targets:
+            loss = super().compute_loss(x, y, y_pred[0], sample_weight, training)
         self._mean_loss.update_state(ops.stop_gradient(loss), sample_weight=targets)
         return loss
 
     def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> Any:
-        # Keras gives `metrics` no weights, and only some of them look for a mask.
-        if (compiled := self._compile_metrics) is not None:
-            outputs, counted = y_pred
-            if not compiled.built:
-                compiled.build(y, outputs)
-            masks = tree.pack_sequence_as(outputs, [ops.cast(mask, "float32") for mask in counted])
-            y, outputs, masks, weights = map(
-                compiled._flatten_y, (y, outputs, masks, sample_weight)
-            )
-            for index, mask in enumerate(masks):
-                weight = weights[min(index, len(weights) - 1)]
-                weighted = mask if weight is None else mask * ops.cast(weight, "float32")
-                groups = compiled._flat_metrics[index], compiled._flat_weighted_metrics[index]
-                for group, share in zip(groups, (mask, weighted), strict=True):
-                    if group:
-                        group.update_state(y[index], outputs[index], share)
+        if self._compile_metrics is not None:
+            scoring.update_metrics(self._compile_metrics, y, *y_pred, sample_weight)
         return self.get_metrics_result()
 
     def get_config(self) -> dict[str, Any]:
@@ -252,9 +228,10 @@ class TruncatedBPTT(keras.Model):
         assert self._memory.probe
         return self._memory.probe
 
-    def _normalizes_batches(self) -> bool:
-        layers = self.model._flatten_layers()
-        return any(isinstance(layer, keras.layers.BatchNormalization) for layer in layers)
+    def _labelled(self, x: Any, y: Any = None, weights: Any = None) -> Examples:
+        if y is None and self.loss is not None:
+            raise InputError("The loss needs targets. Give y beside x.")
+        return self._examples(x, y, weights)
 
     def _examples(self, x: Any, y: Any = None, weights: Any = None) -> Examples:
         if self.steps_per_execution != 1:
@@ -262,10 +239,12 @@ class TruncatedBPTT(keras.Model):
         examples = Examples.of_inputs(self.model, x)
         found = self._memory.probe = self._memory.probe or probe(self.model, examples)
         if not found.at_end:
-            return examples.with_step_targets(y, weights, found.several)
+            return examples.with_step_targets(y, weights, len(found.scalars) > 1)
         if self.stride < self.window:
             raise InputError("With targets only at the end there is one update, and no stride.")
-        return examples.without_padding(self.model).with_end_targets(y, weights, found.several)
+        return examples.without_padding(self.model).with_end_targets(
+            y, weights, len(found.scalars) > 1
+        )
 
     def _for_training(self, examples: Examples, batch_size: int | None, shuffle: bool) -> Windows:
         # Seeded from `random`, as Keras's own layers are.
@@ -280,11 +259,12 @@ class TruncatedBPTT(keras.Model):
         lanes, lengths = _lanes(batch_size), examples.lengths
         if self._probe.at_end:
             return self._with_room(EndWindows(examples, self.window, lanes))
-        # Few sequences get longer windows, in the same memory and in few distinct shapes.
-        span = self.window
-        while 2 * span * len(lengths) <= lanes * self.window and span < lengths.max():
+        # More lanes than the longest sequence leaves work for would hold only padding. Fewer get
+        # longer windows, in the same memory and in few distinct shapes.
+        useful, span = min(lanes, -(-int(lengths.sum()) // int(lengths.max()))), self.window
+        while 2 * span * useful <= lanes * self.window and span < lengths.max():
             span *= 2
-        return self._with_room(StepWindows(examples, span, span, min(lanes, len(lengths))))
+        return self._with_room(StepWindows(examples, span, span, useful))
 
     def _with_room(self, windows: Windows) -> Windows:
         old = [state.numpy() for state in self._memory.states]

@@ -41,9 +41,10 @@ class Windows(keras.utils.PyDataset):
     def __getitem__(self, index: int) -> tuple[Any, ...]:
         if index == 0:
             keep_freed_memory()
-        batch = self.batch(*self._place(index), restart=index == 0)
+        *batch, weights = self.batch(*self._place(index), restart=index == 0)
+        batch.append(_map(lambda w: w[:, 0] if w.shape[1:] == (1,) else w, weights))
         given = 3 if self.examples.weights is not None else 1 + (self.examples.targets is not None)
-        return batch[:given]
+        return tuple(batch[:given])
 
     def batch(self, epoch: int, index: int, restart: bool) -> tuple[Any, Any, Any]:
         """The model's argument, and the targets and weights with a row for each output."""
@@ -73,10 +74,18 @@ class Windows(keras.utils.PyDataset):
             parts.append(part)
         reset[:, 0] |= restart
 
-        def gather(column: Column) -> np.ndarray:
-            return column.gather(parts, *shape)
+        # Zeros could give an infinity, which no mask undoes. So padding is a copy of a real step,
+        # and each lane takes one step at least, whose output the recurrent layers then repeat.
+        running = real | (np.arange(shape[1]) == 0)
 
-        return {"inputs": _map(gather, self.examples.inputs), "real": real, "reset": reset}, gather
+        def gather(column: Column) -> np.ndarray:
+            window = column.gather(parts, *shape)
+            if parts and not real.all():
+                window[~real] = window[parts[0].lane, parts[0].position]
+            return window
+
+        flags = {"real": real, "running": running, "reset": reset}
+        return {"inputs": _map(gather, self.examples.inputs), **flags}, gather
 
 
 class StepWindows(Windows):
@@ -104,10 +113,9 @@ class StepWindows(Windows):
     def arranged(self, outputs: np.ndarray) -> Any:
         shape = outputs.shape[1:]
         by_lane = outputs.reshape(self.count, self.lanes, self.window, *shape).swapaxes(0, 1)
-        by_lane = by_lane.reshape(self.lanes, -1, *shape)
-        results = [by_lane[0, :0]] * len(self.examples.lengths)
+        results = [outputs[:0].copy()] * len(self.examples.lengths)
         for lane, position, sequence, _, length in self._layout(0):
-            results[sequence] = by_lane[lane, position : position + length]
+            results[sequence] = by_lane[(lane, *divmod(position + np.arange(length), self.window))]
         form = self.examples.form
         return results[0] if form == "stream" else np.stack(results) if form == "array" else results
 
@@ -132,6 +140,7 @@ class EndWindows(Windows):
         rows, scored = self._rows(epoch, index)
         layout = lanes.align_ends(rows, self.examples.lengths)
         argument, _ = self._read(layout, -self.window, 0, restart=layout.first >= -self.window)
+        argument["reset"][:, -1] |= self.examples.lengths[rows] == 0
         scores = self.examples.targets, self.examples.weights
         return argument | {"scored": scored}, *_map(lambda values: values[rows], scores)
 

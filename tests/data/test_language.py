@@ -50,6 +50,7 @@ def test_a_file_reads_alike_however_it_was_saved(tmp_path):
         (tmp_path / f"{index}.abc").write_bytes(variant.encode())
     (tmp_path / ".DS_Store").write_bytes(b"\xff")
     assert read_texts(tmp_path) == [clean] * 5
+    assert read_texts([str(tmp_path / "0.abc"), tmp_path / "1.abc"]) == [clean] * 2
     lines = TUNE.splitlines()
     assert read_texts(lines, TUNE.splitlines(True), [TUNE], {"text": lines}) == [clean] * 4
 
@@ -62,6 +63,7 @@ def test_any_tokens_become_words():
     ("data", "message"),
     [
         ("missing.txt", "missing.txt cannot be read"),
+        (["missing.txt"], "missing.txt cannot be read"),
         ("two\nlines", r"use \[text\]"),
         ([" ", ""], "no text"),
         ([["C major"]], "without white space"),

@@ -1,5 +1,8 @@
 """The kernel runs inside each backend's own machinery, or steps aside where it cannot."""
 
+import multiprocessing
+import warnings
+from functools import partial
 from unittest import mock
 
 import keras
@@ -10,6 +13,7 @@ from support.batches import normal, randomize
 from support.gradients import assert_close, numpy, results_and_gradients
 
 import seqkit
+from seqkit.kernels.cpu import threads
 from seqkit.kernels.cpu.operation import Operation
 
 X, Y = normal(4, 5, 3), normal(4, 2)
@@ -122,3 +126,37 @@ def test_a_second_derivative_is_an_error_on_the_kernel_and_works_on_the_portable
         second_derivative(model)
     with seqkit.kernels.use_path("portable"):
         assert np.abs(numpy(second_derivative(model))[0]).max() > 1e-3
+
+
+@only("torch")
+@pytest.mark.parametrize("batch", [1, 16])
+def test_torch_s_own_threads_give_the_same_bits_and_a_forked_child_goes_on(
+    batch, monkeypatch, request
+):
+    import torch
+
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(2)
+    layer, x = seqkit.layers.LSTM(200), ops.array(normal(batch, 30, 8))
+    monkeypatch.setenv("SEQKIT_NUM_THREADS", "1")
+    expected = numpy(layer(x))
+    if not threads.pools:
+        pytest.skip("torch has no OpenMP team here")
+    monkeypatch.setenv("SEQKIT_NUM_THREADS", "2")
+
+    def check():
+        assert_close(numpy(layer(x)), expected, 0)
+
+    (pool,) = threads.pools
+    spy = mock.Mock(side_effect=pool.parallel)
+    threads.pools[0] = pool._replace(parallel=spy)
+    try:
+        check()
+    finally:
+        threads.pools[0] = pool
+    assert spy.called
+    with warnings.catch_warnings(action="ignore"):
+        child = multiprocessing.get_context("fork").Process(target=check, daemon=True)
+        child.start()
+        child.join(30)
+    assert child.exitcode == 0

@@ -21,7 +21,7 @@ QUIET = {"track": False, "progress": False}
 
 @pytest.fixture(scope="module")
 def task():
-    return LanguageModel(**SAMPLE.options, **QUIET).fit(*SAMPLE.train, validation=(LINES,))
+    return LanguageModel(**SAMPLE.options, **QUIET).fit(*SAMPLE.train, validation=LINES)
 
 
 @pytest.fixture(scope="module")
@@ -109,6 +109,14 @@ def test_bad_options_are_refused(task, options, message):
 
 
 @pytest.mark.once
+def test_text_without_spaces_gets_subwords_or_a_message():
+    lines = [f"今天天气很好第{index}天" for index in range(100)]
+    assert LanguageModel().prepare((lines,), (), None)[0].tokens == "subword"
+    with pytest.raises(InputError, match="100% of the text would be unknown"):
+        LanguageModel(tokens="word").fit(lines)
+
+
+@pytest.mark.once
 def test_music_goes_from_a_file_to_an_exported_model_on_the_command_line(capfd):
     def seqkit(*arguments):
         with pytest.raises(SystemExit) as stopped:
@@ -121,7 +129,7 @@ def test_music_goes_from_a_file_to_an_exported_model_on_the_command_line(capfd):
     bars = ["".join(rng.choice(list("CDEFGAB"), 4)) for _ in range(800)]
     tunes = [f"K:D\n|: {a} | {b} :|\n\n" for a, b in zip(bars[::2], bars[1::2], strict=True)]
     Path("tunes.abc").write_text("".join(tunes), newline="\r\n")
-    options = "tokens=char cell=gru layers=2 embedding_size=16 epochs=8 dropout=0 window=20"
+    options = "tokens=char layers=2 embedding_size=16 epochs=8 dropout=0 window=20"
     settings = [part for option in options.split() for part in ("--set", option)]
     seqkit("train", "language-model", "tunes.abc", "--out", "model", *settings)
     seqkit("export", "model", "--out", "model.tflite")

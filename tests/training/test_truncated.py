@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from support.cells import Normalized
 
+from seqkit.callbacks import ClipByNorm
 from seqkit.errors import InputError
 from seqkit.layers import GRU, LSTM, Bidirectional, Recurrent, SimpleRNN, with_state
 from seqkit.training import TruncatedBPTT
@@ -111,8 +112,8 @@ def frozen():
 
 def test_outputs_equal_an_unchunked_run_and_each_target_counts_once(frozen):
     trainer, whole = frozen
-    weights = [RNG.uniform(0, 2, n).astype("float32") for n in LENGTHS]
-    errors, w = np.concatenate(whole) - np.concatenate(Y), np.concatenate(weights)
+    weights = [RNG.uniform(0, 2, (n, 1)).astype("float32") for n in LENGTHS]
+    errors, w = np.concatenate(whole) - np.concatenate(Y), np.concatenate(weights)[:, 0]
     expected = {
         "loss": np.mean(w[:, None] * errors**2),
         "root_mean_squared_error": np.sqrt(np.mean(errors**2)),
@@ -202,6 +203,9 @@ def test_several_inputs_and_outputs_and_batch_normalization_see_no_padding():
     outputs = trainer.predict([X, Y], **QUIET)
     found = [np.concatenate(outputs[name]) for name in ("sum", "first")]
     assert_all_close(found, [expected + np.concatenate(Y), expected[:, 0]])
+    y = {"sum": Y, "first": [y[:, 0] for y in Y]}
+    scores = trainer.evaluate([X, Y], y, batch_size=1, return_dict=True, **QUIET)
+    assert scores["sum_loss"] == pytest.approx(np.mean(expected**2), rel=1e-4)
 
 
 def test_trailing_padding_does_not_use_up_the_last_window():
@@ -223,10 +227,50 @@ def test_a_lane_that_is_not_finite_starts_afresh_under_loss_scaling():
     assert trainer.state[1].all() and all(np.isfinite(w).all() for w in layer.get_weights())
 
 
+def test_a_step_that_is_not_finite_leaves_weights_optimizer_and_state_clean():
+    model = model_of(SimpleRNN(3, return_sequences=True))
+    x, y = X[3][:12].copy(), Y[3][:12]
+    x[5] = np.nan
+    weights = model.get_weights()
+    for steps in (slice(4), slice(8, 12)):  # The second window is skipped, and forgotten.
+        weights = updated(weights, [(x[steps], 0.0, dict(enumerate(y[steps])))])
+    trainer = trainer_of(model, 4)
+    history = trainer.fit(x, y, callbacks=[ClipByNorm(1e3)], **QUIET).history
+    assert history["skipped_steps"] == [1] and int(trainer.optimizer.iterations) == 2
+    assert_all_close(model.get_weights(), weights)
+
+
+def test_padding_brings_no_infinity_into_the_loss_or_a_gradient():
+    def relative(y, output):
+        return keras.ops.mean(((y - output) / y) ** 2, axis=-1)
+
+    model = model_of(
+        keras.layers.Lambda(keras.ops.log),
+        keras.layers.Dense(2),
+        SimpleRNN(3, return_sequences=True),
+        keras.layers.Lambda(lambda h: h / keras.ops.norm(h, axis=-1, keepdims=True)),
+    )
+    x, y = ([np.abs(array) + 1 for array in arrays] for arrays in (X, Y))
+    loss = trainer_of(model, 8, 4, loss=relative).fit(x, y, **QUIET).history["loss"]
+    assert np.isfinite(loss) and all(np.isfinite(w).all() for w in model.get_weights())
+
+
+@pytest.mark.parametrize("kind", ["loss", "metrics"])
+def test_a_mean_over_the_whole_window_is_refused(kind):
+    def mean(y, output):
+        return keras.ops.mean((y - output) ** 2)
+
+    trainer = trainer_of(model_of(SimpleRNN(3, return_sequences=True)), 8, **{kind: [mean]})
+    with pytest.raises(Exception, match="must give a value for each target"):
+        trainer.evaluate(X, Y, **QUIET)
+
+
 @pytest.mark.once
 @pytest.mark.parametrize(
     ("layers", "message"),
     [
+        (lambda: [keras.layers.Conv1D(2, 2, dilation_rate=8), GRU(2)], "steps meet outside"),
+        (lambda: [keras.layers.Conv1D(2, 2, 1, "causal", dilation_rate=99), GRU(2)], "steps meet"),
         (lambda: [Bidirectional(GRU(2, return_sequences=True))], "reads backwards"),
         (lambda: [keras.layers.GRU(2, return_sequences=True)], "seqkit.accelerate"),
         (lambda: [keras.layers.Conv1D(2, 2, padding="causal"), GRU(2)], "steps meet outside"),
@@ -238,7 +282,7 @@ def test_a_lane_that_is_not_finite_starts_afresh_under_loss_scaling():
 )
 def test_a_model_that_windows_would_change_is_refused(layers, message):
     with pytest.raises(InputError, match=message):
-        TruncatedBPTT(model_of(*layers()), 4).predict(X)
+        TruncatedBPTT(model_of(*layers()), 4).predict(np.zeros((200, 2)))
 
 
 @pytest.mark.once
@@ -246,6 +290,7 @@ def test_a_model_that_windows_would_change_is_refused(layers, message):
     ("arguments", "message"),
     [
         ({"x": X, "y": Y[::-1]}, "Sequence 0 has 1 steps, and 23 values"),
+        ({"x": X}, "needs targets"),
         ({"x": X, "y": Y[1:]}, "must have 4 sequences; got 3"),
         ({"x": X, "y": np.zeros(4)}, "return_sequences=False"),
         ({"x": Y, "y": Y}, r"must be a stream \(steps, 2\)"),

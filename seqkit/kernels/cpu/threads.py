@@ -40,6 +40,8 @@ class OpenMP(NamedTuple):
 
 #: A backend that has one puts it here, and its threads then stand in for the helpers.
 pools: list[OpenMP] = []
+if hasattr(os, "register_at_fork"):  # A child would wait for ever for its parent's threads.
+    os.register_at_fork(after_in_child=pools.clear)
 
 
 def available() -> int:

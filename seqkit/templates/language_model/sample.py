@@ -23,5 +23,12 @@ def synthetic_sentences() -> Sample:
         train=(lines[100:],),
         test=(lines[:100],),
         inputs=["the sleepy owl near the barn", "the old dog behind the mill near the river"],
-        options={"epochs": 8, "window": 12, "dropout": 0.0, "learning_rate": 0.02},
+        options={
+            "cell": "gru",
+            "epochs": 4,
+            "window": 12,
+            "learning_rate": 0.02,
+            "dropout": 0.0,
+            "weight_decay": 0.0,
+        },
     )

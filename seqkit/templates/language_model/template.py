@@ -14,6 +14,7 @@ import numpy as np
 from seqkit.data import LanguageModelling
 from seqkit.data.corpus import read_texts, split_off_end
 from seqkit.data.vocabulary import VOCABULARIES, Vocabulary
+from seqkit.errors import InputError
 from seqkit.options import option
 from seqkit.templates.base import Sample, Template
 from seqkit.templates.config import Config
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
 _CELLS = {"lstm": "LSTM", "gru": "GRU", "elman": "SimpleRNN"}
 _VOCABULARY_SIZES = {"word": 20_000, "char": 20_000, "subword": 4_000}
 _EMBEDDING_NORM, _EMBEDDING_SCALE = 1.5, 2.0
+# Shares of the training text that a vocabulary lacks.
+_FEW_LOST, _MOST_LOST = 0.02, 0.5
 # Validation text is read in lanes of at least this many tokens, so that the cuts hardly show.
 _VALIDATION_LANE, _VALIDATION_LANES = 4_096, 32
 
@@ -39,7 +42,11 @@ class LanguageModelConfig(Config):
     patience: int = option(4, "Stop after this many epochs without improvement.", at_least=1)
     learning_rate: float = option(8e-3, "The optimizer's largest step size.", above=0)
     averaging: float = option(1.0, "Epochs to average the weights over; 0 for none.", at_least=0)
-    tokens: str = option("word", "What a token is.", choices=tuple(VOCABULARIES))
+    tokens: str | None = option(
+        None,
+        "word, char or subword. By default words, or subwords if over 2% would be unknown.",
+        choices=tuple(VOCABULARIES),
+    )
     vocabulary_size: int | None = option(
         None, "The most tokens to know. By default 20,000, or 4,000 subwords.", at_least=300
     )
@@ -108,8 +115,7 @@ class LanguageModel(Template):
 
     def build_vocabulary(self, text: str) -> Vocabulary:
         """The vocabulary, of the kind that `tokens` names, given the training text."""
-        size = self.config.vocabulary_size or _VOCABULARY_SIZES[self.config.tokens]
-        return VOCABULARIES[self.config.tokens].learn(text, size)
+        return self._learn(self.config.tokens or "word", text)
 
     def build_embedding(self, train: np.ndarray) -> TiedEmbedding:
         """The layer that reads and predicts tokens, given the training text's ids."""
@@ -171,7 +177,7 @@ class LanguageModel(Template):
         else:
             train, held_out = split_off_end(train, self.config.validation_share)
         if preprocessor is None:
-            preprocessor = LanguageModelling(self.config.tokens, self.build_vocabulary(train))
+            preprocessor = self._preprocessor_for(train)
         ids = preprocessor.encode(train)
         self.config = _sized(self.config, len(ids), len(preprocessor.vocabulary))
         return preprocessor, ids, preprocessor.encode(held_out)
@@ -181,7 +187,7 @@ class LanguageModel(Template):
     ) -> dict[str, list[float]]:
         import keras
 
-        from seqkit.layers import TiedEmbedding
+        from seqkit.layers.tied import TiedEmbedding, given_loss
         from seqkit.training import TruncatedBPTT
         from seqkit.training.keep_best import KeepBest
         from seqkit.training.schedule import WarmThenDecay
@@ -193,7 +199,7 @@ class LanguageModel(Template):
         targets = keras.Input((None,), dtype="int32")
         losses = embedding(model.get_layer("features").output, targets=targets)
         trainer = TruncatedBPTT(keras.Model([model.input, targets], losses), config.window)
-        trainer.compile(self.build_optimizer(), lambda _, losses: losses)
+        trainer.compile(self.build_optimizer(), given_loss)
 
         lanes = min(_VALIDATION_LANES, max(1, len(validation) // _VALIDATION_LANE))
         edges = list(pairwise(np.linspace(0, len(validation) - 1, lanes + 1, dtype=int)))
@@ -213,6 +219,31 @@ class LanguageModel(Template):
             callbacks=[WarmThenDecay(), keep_best, *callbacks],
         ).history
 
+    def _arguments(self, data: Any) -> tuple[Any, ...]:
+        # A list is read as in `fit`: lines, unless they are all the names of files.
+        return (data,) if isinstance(data, list) else super()._arguments(data)
+
+    def _learn(self, tokens: str, text: str) -> Vocabulary:
+        size = self.config.vocabulary_size or _VOCABULARY_SIZES[tokens]
+        return VOCABULARIES[tokens].learn(text, size)
+
+    def _preprocessor_for(self, text: str) -> LanguageModelling:
+        if (tokens := self.config.tokens) is None:
+            tokens = "word" if self._learn("word", text).lost(text) <= _FEW_LOST else "subword"
+            self.config = replace(self.config, tokens=tokens)
+        vocabulary = self.build_vocabulary(text)
+        if type(vocabulary) is not VOCABULARIES[tokens]:
+            raise InputError(
+                f"With tokens={tokens}, build_vocabulary must return a {VOCABULARIES[tokens]}, "
+                f"since a saved model holds only its pieces; got a {type(vocabulary)}."
+            )
+        if (lost := vocabulary.lost(text)) > _MOST_LOST:
+            raise InputError(
+                f"With tokens={tokens}, {lost:.0%} of the text would be unknown, and little could "
+                "be learned. Use tokens=subword or tokens=char, or a larger vocabulary_size."
+            )
+        return LanguageModelling(tokens, vocabulary)
+
 
 def _sized(config: LanguageModelConfig, length: int, tokens: int) -> LanguageModelConfig:
     """Fills in the options that depend on the text's length and the vocabulary's size."""
@@ -224,8 +255,8 @@ def _sized(config: LanguageModelConfig, length: int, tokens: int) -> LanguageMod
     size = config.embedding_size or min(units, rounded(2.5 * math.sqrt(tokens)))
     parameters = tokens * size + 4 * units * (size + units + 2 * units * (config.layers - 1))
     lanes = config.batch_size or min(64, max(4, length // (100 * config.window)))
-    # The weights forget in 1 / (rate * decay) steps, and that should be an epoch or more.
-    decay = min(0.25, lanes * config.window / (length * config.learning_rate))
+    # The weights forget in 1 / (rate * decay) steps, and that should be an epoch, or 500.
+    decay = 1 / (config.learning_rate * max(500, length / (lanes * config.window)))
     chosen = {
         "units": units,
         "embedding_size": size,

@@ -40,7 +40,9 @@ class LanguageModelConfig(Config):
 
     epochs: int = option(12, "The most passes over the training data.", at_least=1)
     patience: int = option(4, "Stop after this many epochs without improvement.", at_least=1)
-    learning_rate: float = option(8e-3, "The optimizer's largest step size.", above=0)
+    learning_rate: float | None = option(  # type: ignore[assignment]
+        None, "The largest step size. By default 0.008, or 0.002 for the Elman cell.", above=0
+    )
     averaging: float = option(1.0, "Epochs to average the weights over; 0 for none.", at_least=0)
     tokens: str | None = option(
         None,
@@ -255,9 +257,11 @@ def _sized(config: LanguageModelConfig, length: int, tokens: int) -> LanguageMod
     size = config.embedding_size or min(units, rounded(2.5 * math.sqrt(tokens)))
     parameters = tokens * size + 4 * units * (size + units + 2 * units * (config.layers - 1))
     lanes = config.batch_size or min(64, max(4, length // (100 * config.window)))
+    rate = config.learning_rate or (2e-3 if config.cell == "elman" else 8e-3)
     # The weights forget in 1 / (rate * decay) steps, and that should be an epoch, or 500.
-    decay = 1 / (config.learning_rate * max(500, length / (lanes * config.window)))
+    decay = 1 / (rate * max(500, length / (lanes * config.window)))
     chosen = {
+        "learning_rate": rate,
         "units": units,
         "embedding_size": size,
         "batch_size": lanes,

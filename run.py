@@ -30,6 +30,8 @@ ON_OLDEST_KERAS = [
     "tests/recurrent/test_state_and_dropout.py",
     "tests/templates/test_sentiment.py",
     "tests/export/test_models.py",
+    "tests/training",
+    "tests/clipping/test_optimizers.py",
 ]
 
 

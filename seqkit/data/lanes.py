@@ -63,7 +63,7 @@ def cut(length: int, lanes: int, stride: int, shift: int = 0) -> Layout:
     return Layout(
         lanes,
         [
-            Segment(*divmod(start, size), 0, (start + shift) % length, stop - start)
+            Segment(start // size, start % size, 0, (start + shift) % length, stop - start)
             for start, stop in pairwise(edges)
         ],
     )

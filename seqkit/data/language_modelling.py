@@ -73,7 +73,8 @@ class LanguageModelling(Preprocessor):
         return (row for (row,) in self._write(run, [_one(prompt)], Generation.create(options)))
 
     def predict(self, run: Run, inputs: Any, **options: Any) -> list[str]:
-        how, prompts, texts = Generation.create(options), read_prompts(inputs), []
+        how, prompts = Generation.create(options), read_prompts(inputs)
+        texts: list[str] = []
         for start in range(0, len(prompts), _ROWS):
             batch = prompts[start : start + _ROWS]
             # The first, empty row keeps the columns when nothing is generated.

@@ -49,7 +49,7 @@ def counting(compiled: Any, y: Any, outputs: Any, counted: list[Tensor]) -> Iter
 
 
 def update_metrics(
-    compiled: Any, y: Any, outputs: Any, counted: list[Tensor], weights: Any
+    compiled: Any, y: Any, weights: Any, outputs: Any, counted: list[Tensor]
 ) -> None:
     """Keras gives `metrics` no weights, and only some of them look for a mask."""
     if not compiled.built:

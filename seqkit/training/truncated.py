@@ -110,7 +110,8 @@ class TruncatedBPTT(keras.Model):
         windows = self._for_training(examples, batch_size, shuffle)
         steps = steps_per_epoch or windows.count
         windows.start = initial_epoch * steps
-        validation = held_out and self._for_reading(held_out, validation_batch_size or batch_size)
+        lanes = validation_batch_size or batch_size
+        validation = self._for_reading(held_out, lanes) if held_out else None
         self._memory.examples = examples
         return super().fit(
             windows,
@@ -208,7 +209,7 @@ class TruncatedBPTT(keras.Model):
 
     def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> Any:
         if self._compile_metrics is not None:
-            scoring.update_metrics(self._compile_metrics, y, *y_pred, sample_weight)
+            scoring.update_metrics(self._compile_metrics, y, sample_weight, *y_pred)
         return self.get_metrics_result()
 
     def get_config(self) -> dict[str, Any]:

@@ -112,17 +112,17 @@ def library(target: Target) -> Library:
             done.value += wave
     # Each thread of an OpenMP team mans a mailbox; the first leads. The fork's arguments follow.
     with Function(module, "region", ["mailboxes", "size"]) as f:
-        first, index = f.pointer("mailboxes", INT), Variable(f.integer(0))
+        leader, index = f.pointer("mailboxes", INT), Variable(f.integer(0))
         for _ in f.repeat(lambda: index.value < f["size"]):
-            own = first + index.value * MAILBOX
+            own = leader + index.value * MAILBOX
             with f.when((own + _MANNED).swap(0, 1)):
                 with f.either(index.value.equals(0)) as (leading, helping):
                     with leading:
                         f.call(f.address("fork"), f.integer(f.rest))
-                        (first + _MANNED).release(2)
+                        (leader + _MANNED).release(2)
                     with helping:
                         spins = Variable(f.integer(0))
-                        for _ in f.repeat(lambda: (first + _MANNED).acquire() < 2):
+                        for _ in f.repeat(lambda: (leader + _MANNED).acquire() < 2):
                             _pause(f, target, own, spins)
                             _take(f, own, spins)
                 index.value = f["size"]

@@ -260,7 +260,7 @@ def _sized(config: LanguageModelConfig, length: int, tokens: int) -> LanguageMod
     rate = config.learning_rate or (2e-3 if config.cell == "elman" else 8e-3)
     # The weights forget in 1 / (rate * decay) steps, and that should be an epoch, or 500.
     decay = 1 / (rate * max(500, length / (lanes * config.window)))
-    chosen = {
+    chosen: dict[str, Any] = {
         "learning_rate": rate,
         "units": units,
         "embedding_size": size,

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from seqkit.data import times as timing
+from seqkit.data.headers import is_data, is_header
 from seqkit.data.numbers import as_text, looks_numeric, read_numbers
-from seqkit.data.tables import Column, Row, read_measurements
+from seqkit.data.tables import Column, read_measurements
 from seqkit.data.times import Times
 from seqkit.errors import InputError
 
@@ -26,6 +27,7 @@ _ID_NAMES = ("series", "series_id", "unique_id", "id", "item_id", "store_id", "s
 # These may also be measurements or remarks, so they count only where they tell series apart.
 _GROUP_NAMES = ["store", "item", "sku", "product", "sensor", "station", "device", "host", "symbol"]
 _GROUP_NAMES += ["ticker", "name", "city", "country", "region", "location", "level_0"]
+_DOTTED_DATE = r"\d\d?\. ?\d\d?\. ?\d\d(\d\d)?|\d{4}\.\d\d?\.\d\d?"
 _SUMMARY = r"(grand |sub-?)?(totals?|sum|summe|gesamt|average|avg|mean|min|max)(\W.*)?"
 
 
@@ -59,7 +61,8 @@ def read_file(path: Path) -> tuple[pd.DataFrame, str]:
     """A file's cells as text, and their separator. A column without a name is called ""."""
     import pandas as pd
 
-    header, rows, separator = read_measurements(path, Column("time_column", _TIME_NAMES), _is_data)
+    time = Column("time_column", _TIME_NAMES)
+    header, rows, separator = read_measurements(path, time, is_data, is_header)
     names = [(name or "").strip() for name in header]
     return pd.DataFrame([row[: len(names)] for row in rows], None, names, object), separator
 
@@ -72,6 +75,8 @@ def measure(
     names = [str(name) for name in frame.columns]
     frame.columns = range(len(names))
     time_at = _find_time(frame, names, layout, source)
+    if not (wanted or layout.value_columns or any(names[at] for at in time_at)):
+        _refuse_times_across(names, source)
     frame = _without_summaries(frame, time_at, source)
     if frame.empty or frame.isna().all(axis=None):
         raise InputError(f"{source} has no rows of data. Add some below its header.")
@@ -124,9 +129,15 @@ def measure(
     return Measurements(times[rows], ids, variables, values[rows], layout)
 
 
-def _is_data(row: Row) -> bool:
-    cells = [cell.strip() for cell in row if cell and cell.strip()]
-    return any(looks_numeric(cell) or timing.looks_dated(cell) for cell in cells)
+def _refuse_times_across(names: list[str], source: str) -> None:
+    """A table with a row for each series would be read as a few steps of many variables."""
+    dated = [name for name in names if timing.looks_dated(name)]
+    if len(dated) > max(2, len(names) / 2):
+        raise InputError(
+            f"{source} has a column for each time, such as {dated[0]!r}, and it needs a row for "
+            "each. Transpose it, or melt it into the columns series, time and value. If these are "
+            "variables after all, list them in the option value_columns."
+        )
 
 
 def _named(name: str, names: list[str]) -> list[int]:
@@ -178,7 +189,7 @@ def _find_time(frame: pd.DataFrame, names: list[str], layout: Layout, source: st
 
 
 def _is_number(cell: str) -> bool:
-    return looks_numeric(cell) and not re.fullmatch(r"\d\d?\. ?\d\d?\. ?\d\d(\d\d)?", cell)
+    return looks_numeric(cell) and not re.fullmatch(_DOTTED_DATE, cell)
 
 
 def _counts_steps(column: pd.Series) -> bool:
@@ -199,7 +210,7 @@ def _without_summaries(frame: pd.DataFrame, time_at: list[int], source: str) -> 
     if time_at and time_at[0] not in texts:
         unsure = frame[frame[time_at[0]].isna()]
     elif time_at:
-        unsure = frame[~as_text(frame[time_at[0]]).str.match(r"\d")]
+        unsure = frame[as_text(frame[time_at[0]]).str.fullmatch(f"|{_SUMMARY}", case=False)]
     else:
         unsure = frame.iloc[-5:]
     summary = np.zeros(len(unsure), bool)
@@ -231,11 +242,22 @@ def _read_times(
     elif column.dtype.kind in "fiu" or _share(column, _is_number) > 0.5:
         mark = {"comma": ",", "point": "."}.get(layout.decimal or "")
         [numbers], _, _ = read_numbers([column], mark, separator, source)
-        return timing.from_numbers(numbers), layout.day_first
+        return _from_named_numbers(numbers, names[at[0]], source), layout.day_first
     elif column.dtype.kind == "m":
         return Times.of(column.dt.total_seconds().to_numpy(), "number"), layout.day_first
     times, day_first = timing.from_dates(column, layout.day_first, source)
     return times, layout.day_first if day_first is None else day_first
+
+
+def _from_named_numbers(numbers: np.ndarray, name: str, source: str) -> Times:
+    """Some numbers are dates only if the name of their column says so."""
+    if "week" in name.lower() and (weeks := timing.from_weeks(numbers)):
+        return weeks
+    dated = re.search(r"(?<![a-z])(dat(e|um)|(ds|day|week|month)$)", name.lower())
+    if dated and (days := timing.from_serial_days(numbers)):
+        warn(f"Read the column {name!r} of {source} as a spreadsheet's dates: 45292 is 2024-01-01.")
+        return days
+    return timing.from_numbers(numbers)
 
 
 def _joined(parts: list[pd.Series], names: list[str]) -> pd.Series:

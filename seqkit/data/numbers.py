@@ -28,6 +28,10 @@ def looks_numeric(cell: str) -> bool:
     return bool(_LOOKS_NUMERIC.fullmatch(cell))
 
 
+def looks_missing(cell: str) -> bool:
+    return bool(re.fullmatch(_MISSING, cell, re.IGNORECASE))
+
+
 def as_text(column: pd.Series) -> pd.Series:
     """The cells as stripped strings, which are empty where a value is missing."""
     return column.astype(object).where(column.notna(), "").astype(str).str.strip()

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MERGES = ("refuse", "mean", "sum", "first", "last")
+_TABLE_NAME = re.compile(r"[^.].*\.[ct]sv(\.gz|\.zst)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -52,12 +53,19 @@ class Series:
         positions = self.positions[rows] if len(self.positions) else self.positions
         return replace(self, times=self.times[rows], values=self.values[rows], positions=positions)
 
-    def __add__(self, other: Series) -> Self:
-        """The rows of both, not yet on a grid."""
-        values = np.concatenate([self.values, other.values])
-        return replace(
-            self, times=self.times + other.times, values=values, positions=self.positions[:0]
-        )
+    def joined(self, *later: Series) -> Self:
+        """The rows of all, not yet on a grid. Row numbers count on."""
+        parts: list[Series] = [self, *later]
+        if any(part.times.kind != self.times.kind for part in parts):
+            raise InputError(
+                f"The tables that hold the series {self.name!r} write its times in different ways, "
+                "such as with and without offsets from UTC. Write them all in one way."
+            )
+        values = np.concatenate([part.values for part in parts])
+        times = Times.joined([part.times for part in parts])
+        if times.kind == "row":
+            times = Times.of(np.arange(len(values)), "row")
+        return replace(self, times=times, values=values, positions=self.positions[:0])
 
     def continued_by(self, later: Series) -> Self | None:
         """This series and then the new rows of `later`, or None if that is another series."""
@@ -71,11 +79,11 @@ class Series:
             later = later[theirs > mine[-1]]
             if not len(later) or not same:
                 return None
-            ends = self.times[-1:] + later.times[:1]
+            ends = Times.joined([self.times[-1:], later.times[:1]])
             ends = ends if ends.kind == "aware" else Times.of(ends.local, ends.kind)
             start += max(0, self.clock.positions(ends)[1] - 1)
         positions = np.r_[self.positions, later.positions - later.positions[0] + start]
-        return replace(self + later, positions=positions)
+        return replace(self.joined(later), positions=positions)
 
     def written(self, times: Times) -> list[Any]:
         return times.written(self.clock.whole_days)
@@ -123,7 +131,7 @@ class SeriesReader:
     def _collect(self, data: tuple[Any, ...]) -> tuple[Self, list[Series]]:
         import pandas as pd
 
-        reader, by_id, alone = self, dict[str, Series](), list[Series]()
+        reader, by_id, alone = self, dict[str, list[Series]](), list[Series]()
         tables = [table for source in data for table in _tables(source)]
         stems = [Path(name).name.split(".")[0] if name else "" for name, _, _ in tables]
         for number, (path, frame, separator) in enumerate(tables):
@@ -136,13 +144,10 @@ class SeriesReader:
                 alone.append(whole)
                 continue
             for key, rows in pd.Series(table.ids).groupby(table.ids, sort=False).indices.items():
-                part = replace(whole[rows], name=key, has_id=True)
-                if part.times.kind == "row":
-                    part = replace(part, times=Times.of(np.arange(len(part)), "row"))
-                by_id[key] = by_id[key] + part if key in by_id else part
+                by_id.setdefault(key, []).append(replace(whole[rows], name=key, has_id=True))
         if not by_id and not alone:
             raise InputError("There is no series in the data. Give a table, a frame or an array.")
-        return reader, [*by_id.values(), *_chained(alone)]
+        return reader, [*(Series.joined(*parts) for parts in by_id.values()), *_chained(alone)]
 
     def _sorted(self, series: Series) -> Series:
         times = with_clock_changes(series.times, self.timezone, f"The series {series.name!r}")
@@ -172,7 +177,7 @@ class SeriesReader:
                 "Train a model for each step, or set the option step to the longer one and "
                 "duplicates to mean or sum."
             )
-        if len(steps) and np.median(steps) < 0.7 and self.duplicates != "refuse":
+        if len(steps) and self.duplicates != "refuse" and self._gathers(steps):
             series = replace(series, times=clock.floored(series.times))
         series = replace(series, positions=clock.positions(series.times))
         again = np.r_[False, np.diff(series.positions) == 0]
@@ -194,6 +199,11 @@ class SeriesReader:
         )
         return replace(series[~again], values=merged.to_numpy(float))
 
+    def _gathers(self, steps: np.ndarray) -> bool:
+        """Whether rows this many steps apart are finer than the grid, or events that keep none."""
+        scattered = np.mean(np.abs(steps - np.rint(steps)) > 0.25) > 0.3
+        return bool(np.median(steps) < 0.7 or (self.step and scattered))
+
 
 def _tables(source: Any) -> Iterator[tuple[str, pd.DataFrame, str]]:
     """The path if any, the cells, and the separator if any, of each table in `source`."""
@@ -201,7 +211,9 @@ def _tables(source: Any) -> Iterator[tuple[str, pd.DataFrame, str]]:
 
     if isinstance(source, str | os.PathLike):
         path = Path(source)
-        files = sorted(path.glob("[!.]*.[ct]sv*")) if os.path.isdir(path) else [path]
+        files = [path]
+        if os.path.isdir(path):
+            files = sorted(file for file in path.iterdir() if _TABLE_NAME.fullmatch(file.name))
         if not files:
             raise InputError(f"The folder {path} has no CSV or TSV files. Give a table.")
         yield from ((str(file), *read_file(file)) for file in files)
@@ -278,7 +290,7 @@ def _chained(parts: list[Series]) -> list[Series]:
         gap = after.times.stated.min() - before.times.stated.max()
         if not (len(steps) and 0 < gap <= 4 * np.median(steps)):
             return parts
-    return [sum(ordered[1:], ordered[0])]
+    return [Series.joined(*ordered)]
 
 
 def _report(series: Sequence[Series], variables: list[str], inferred: bool) -> None:

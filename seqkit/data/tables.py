@@ -2,6 +2,7 @@
 
 import glob
 import re
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -12,6 +13,7 @@ from seqkit.errors import InputError
 
 MAX_ROW_BYTES = 8_000_000
 _MAX_TITLE_ROWS = 20
+_COMPRESSED = (".gz", ".zst")
 _LINE_END = re.compile(r"[\r\n]")
 _NO_QUOTES = "If its quotation marks are just text, set the option quotes=false."
 # With ignore_errors, DuckDB takes the separator that fits the most rows. While reading with
@@ -93,7 +95,7 @@ def read_columns(table: Any, columns: Sequence[Column], quotes: bool = True) -> 
 
 
 def read_measurements(
-    path: Path, time: Column, is_data: Callable[[Row], bool]
+    path: Path, time: Column, is_data: Callable[[Row], bool], is_header: Callable[[Row, Row], bool]
 ) -> tuple[Row, list[Row], str]:
     """The header, rows and separator of a file of numbers, whose column names are not known.
 
@@ -115,7 +117,13 @@ def read_measurements(
     ]
     first = next((at for at, n in enumerate(filled) if n >= usual and at not in names), 0)
     above = [at for at in names if at < first or (filled[at] >= usual > 1 and at <= first + 5)]
-    if max(filled[at] for at in above or [first]) == 1 and (usual == 1 or separator == ","):
+    # Not by its filled cells, since pandas writes ",load" above an index and a column.
+    width = max(_width(rows[at]) for at in above or [first])
+    top = first - 1 if first and not rows[first - 1][0] else first
+    unnamed = usual > 1 and (width == 1 or not above)
+    if unnamed and top + 1 < len(rows) and is_header(rows[top], rows[top + 1]):
+        above = [top]
+    elif width == 1 and (usual == 1 or separator == ","):
         return *_one_column(path, is_data), "\t"
     if not above:
         return (None,) * max(map(_width, rows)), rows, separator
@@ -141,30 +149,23 @@ def _read_rows(
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check the path.")
     quote = '"' if quotes else ""
-    pattern = glob.escape(str(path.absolute()))
     try:
-        with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
-            # DuckDB finds the separator and no more: its other guesses can drop or change rows.
-            if separator is None:
-                [(separator,)] = database.execute(_SNIFF, [pattern, quote]).fetchall()
-            rows = database.read_csv(
-                pattern,
-                sep=separator,
-                header=False,
-                all_varchar=True,
-                quotechar=quote,
-                escapechar=quote,
-                comment="",
-                null_padding=True,
-                parallel=False,
-                hive_partitioning=False,
-                max_line_size=MAX_ROW_BYTES,
-            ).fetchall()
+        try:
+            rows, separator = _parse(path, quote, separator)
+        except duckdb.InvalidInputException:
+            # DuckDB takes one kind of line end, and a file that was added to often has two.
+            content = path.read_bytes()
+            if b"\r" not in content or path.suffix in _COMPRESSED:
+                raise
+            with tempfile.TemporaryDirectory() as folder:
+                copy = Path(folder, path.name)
+                copy.write_bytes(re.sub(rb"\r\r?\n|\r", b"\n", content))
+                rows, separator = _parse(copy, quote, separator)
     except duckdb.Error as error:
         detail = re.split("\nPossible|\nThe search space", str(error))[0].strip().split("\n")
         raise InputError(
             f"{path} cannot be read as a table. Save it as UTF-8 CSV or TSV, with a header row, "
-            f"one kind of line end, paired quotes and rows of under {MAX_ROW_BYTES:,} bytes. "
+            f"paired quotes and rows of under {MAX_ROW_BYTES:,} bytes. "
             f"{_NO_QUOTES} DuckDB said: {' '.join(line[:120] for line in detail[:4])}"
         ) from error
     rows = [row for row in rows if keep_blank or any(cell and cell.strip() for cell in row)]
@@ -179,6 +180,30 @@ def _read_rows(
                     f"{_NO_QUOTES} Otherwise save it as CSV."
                 )
     return rows, separator
+
+
+def _parse(path: Path, quote: str, separator: str | None) -> tuple[list[Row], str]:
+    import duckdb
+
+    pattern = glob.escape(str(path.absolute()))
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
+        # DuckDB finds the separator and no more: its other guesses can drop or change rows.
+        if separator is None:
+            [(separator,)] = database.execute(_SNIFF, [pattern, quote]).fetchall()
+        table = database.read_csv(
+            pattern,
+            sep=separator,
+            header=False,
+            all_varchar=True,
+            quotechar=quote,
+            escapechar=quote,
+            comment="",
+            null_padding=True,
+            parallel=False,
+            hive_partitioning=False,
+            max_line_size=MAX_ROW_BYTES,
+        )
+        return table.fetchall(), separator
 
 
 def _one_column(path: Path, is_data: Callable[[Row], bool]) -> tuple[Row, list[Row]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -31,6 +32,7 @@ _RESPELLINGS: tuple[tuple[str, Any], ...] = (
     (r"^(\d{4})[-/ ]?W(\d\d)$", r"\1-W\2-1"),
     (r"^(\d{4})年(\d\d?)月(\d\d?)日", r"\1-\2-\3"),
 )
+_WEEK, _SERIAL_1970 = "%G-W%V-%u", 25569
 _DIGITS = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _LOOKS_DATED = re.compile(r"\d{1,4}[-/.]\s?(\d\d?|[A-Za-z]{3})[-/.]\s?\d|\b(1[6-9]|2[01])\d\d\b")
 
@@ -64,9 +66,10 @@ class Times:
     def __getitem__(self, rows: Any) -> Times:
         return replace(self, local=self.local[rows], offset=self.offset[rows])
 
-    def __add__(self, other: Times) -> Times:
-        local, offset = np.r_[self.local, other.local], np.r_[self.offset, other.offset]
-        return replace(other, local=local, offset=offset)
+    @staticmethod
+    def joined(parts: Sequence[Times]) -> Times:
+        local = np.concatenate([part.local for part in parts])
+        return replace(parts[-1], local=local, offset=np.concatenate([p.offset for p in parts]))
 
     @property
     def dated(self) -> bool:
@@ -134,6 +137,24 @@ def from_numbers(numbers: np.ndarray) -> Times:
     return Times.of(np.where(known, numbers, np.nan), "number")
 
 
+def from_serial_days(numbers: np.ndarray) -> Times | None:
+    """Reads a spreadsheet's count of days, if it ends between 1970 and 2100."""
+    if not _SERIAL_1970 <= np.nanmax(numbers, initial=0) < _SERIAL_1970 + 130 * 365.25:
+        return None
+    return Times.of(np.rint((numbers - _SERIAL_1970) * DAY / SECOND) * SECOND, "local")
+
+
+def from_weeks(numbers: np.ndarray) -> Times | None:
+    """Reads 202405 as the Monday of the fifth ISO week, if all of the numbers fit."""
+    import pandas as pd
+
+    known = np.isfinite(numbers)
+    if not (known.any() and 190001 <= numbers[known].min() <= numbers[known].max() < 220000):
+        return None
+    local = _parsed(pd.Series([f"{n // 100:g}-W{n % 100:02g}-1" for n in numbers]), _WEEK)
+    return None if np.isnan(local[known]).any() else Times.of(local, "local")
+
+
 def from_dates(column: pd.Series, day_first: bool | None, source: str) -> tuple[Times, bool | None]:
     """Reads dates, as objects or as text. Also returns whether their day came first."""
     import pandas as pd
@@ -173,13 +194,14 @@ def _spelt_otherwise(
 ) -> tuple[np.ndarray, bool | None]:
     """Fills in the times that are not in ISO 8601."""
     text = text[np.isnan(local)]
+    _refuse_days_without_years(text, source)
     for pattern, replacement in _RESPELLINGS:
         text = text.str.replace(pattern, replacement, regex=True)
     parts = text.str.extract(_DAY_AND_MONTH).dropna()
     local, text = local.copy(), text.drop(parts.index)
     # The general parser invents what is missing, such as today's date for "10:30".
     text = text[text.str.contains(r"\d{4}|\d[- ][A-Za-z]{3,}[- ]\d\d")]
-    local[text.index] = _parsed(text, "ISO8601", "%G-W%V-%u", "%d-%b-%y", "mixed")
+    local[text.index] = _parsed(text, "ISO8601", _WEEK, "%d-%b-%y", "mixed")
     if parts.empty:
         return local, None
     year, leading = parts[2].astype(int), parts[0].astype(int)
@@ -201,6 +223,24 @@ def _spelt_otherwise(
     settled = _day_comes_first(readings, day_first, f"{example} in {source}")
     local[parts.index] = readings[bool(settled)]
     return local, settled
+
+
+def _refuse_days_without_years(text: pd.Series, source: str) -> None:
+    """In "Jan 24" the number is a year, unless it changes faster than the month does."""
+    parts = text.str.extract(r"^([A-Za-z]{3})([- ])(\d\d)$").dropna()
+    months = parts[0].to_numpy()
+    if (
+        len(parts) < 2
+        or parts[2].astype(int).max() > 31
+        or np.mean(months[1:] == months[:-1]) < 0.5
+    ):
+        return
+    # Dec-22, Dec-23 is how a spreadsheet writes the ends of years.
+    if len(set(months)) > 1 or (parts[1] == " ").any():
+        raise InputError(
+            f"The date {''.join(parts.iloc[0])!r} in {source} seems to be a month and a day, with "
+            "no year. Write it as 2024-01-31."
+        )
 
 
 def _day_comes_first(

@@ -52,6 +52,11 @@ def european(value):
         (["Year,Month,Day,sales"], "{0.year},{0.month},{0.day},{1}".format, []),
         (["Date,Time,sales"], "{0:%d/%m/%Y},12:00:00 AM,{1:e}".format, []),
         ([",ds,y"], '{0.day},"{0:%B %d, %Y}",{1}'.format, []),
+        ([",sales"], "{:%F},{}".format, []),
+        ([",0"], "{:%F},{}".format, []),
+        (["When,101"], "{:%Y.%m.%d},{}".format, []),
+        (["Date,sales"], lambda d, v: f"{45291 + d.day},{v}", []),
+        (["date,sales\r"], lambda d, v: f"{d:%F},{v}" + "\r" * (d.day % 3), []),
         ([], lambda d, v: f"{d:%Y/%m/%d},{f'({-v})' if v < 0 else v}", []),
     ],
 )
@@ -62,12 +67,47 @@ def test_spellings(top, row, bottom):
 
 
 @pytest.mark.parametrize(
+    ("header", "names"),
+    [
+        (",load", ["load"]),
+        (",0", ["0"]),
+        ("step,Sales 2024", ["Sales 2024"]),
+        ("0,1,2", list("012")),
+    ],
+)
+def test_a_header_above_whole_numbers_is_no_data_and_its_commas_part_cells(header, names):
+    rows = np.c_[np.arange(9), np.tile([[17, 4], [5, 30], [8, 8]], (3, 1))][
+        :, : header.count(",") + 1
+    ]
+    lines = [",".join(map(str, row)) for row in rows]
+    reader, [series] = Forecast().config.reader.learn(file([header, *lines]))
+    assert reader.variables == names
+    np.testing.assert_array_equal(series.values, rows[:, -len(names) :])
+
+
+@pytest.mark.parametrize(
+    ("name", "numbers", "coming"),
+    [
+        ("Date", [45200, 45231, 45261, 45292], "2024-02-01"),
+        ("Date", [45292, 45292.04167, 45292.08333], "2024-01-01T03:00:00"),
+        ("time", [45290, 45291, 45292], 45293),
+        ("date", [1, 2, 3], 4),
+        ("week", [202350, 202351, 202352, 202401], "2024-01-08"),
+    ],
+)
+def test_numbers_are_dates_where_their_name_says_so(name, numbers, coming):
+    [series] = read({name: numbers, "y": np.ones(len(numbers))})
+    assert future(series, 1) == [coming]
+
+
+@pytest.mark.parametrize(
     ("times", "coming"),
     [
         (pd.date_range("2022-01-31", periods=24, freq="ME"), ["2024-01-31", "2024-02-29"]),
         (pd.date_range("2023-01-01", periods=14, freq="BME"), ["2024-03-29", "2024-04-30"]),
         (["2023-07", "2023-08", "2023-09"], ["2023-10-01", "2023-11-01"]),
         (["Oct-23", "Nov-23", "Dec-23", "Feb-24", "Mar-24"], ["2024-04-01", "2024-05-01"]),
+        (["Dec-21", "Dec-22", "Dec-23"], ["2024-12-01"]),
         ([202311, 202312, 202401, 202402], ["2024-03-01", "2024-04-01"]),
         (["Q2 2023", "Q3 2023", "Q4 2023"], ["2024-01-01", "2024-04-01"]),
         (pd.period_range("2020Q1", periods=6, freq="Q"), ["2021-07-01", "2021-10-01"]),
@@ -150,6 +190,27 @@ def test_a_longer_step_gathers_rows_by_the_calendar():
     assert future(series, 1) == ["2024-06-01"]
 
 
+def test_sparse_events_are_gathered_by_the_hour():
+    minutes = np.random.default_rng(0).integers(1, 200, 100).cumsum()
+    events = pd.Series(1.0, DAYS[0] + pd.to_timedelta(minutes, "min"))
+    [series] = read(events, step="1h", duplicates="sum")
+    expected = events.resample("h").sum(min_count=1).dropna()
+    assert series.written(series.times) == list(expected.index.strftime("%FT%T"))
+    assert series.values[:, 0].tolist() == expected.tolist()
+
+
+def test_a_series_called_total_is_no_row_of_totals():
+    rows = [f"{month} 2024,{name},1" for month in ("Jan", "Feb") for name in ("Max Mara", "Total")]
+    series = read(file(["month,series,y", *rows, ",Total,4"]))
+    assert [(each.name, len(each)) for each in series] == [("Max Mara", 2), ("Total", 2)]
+
+
+def test_a_folder_gives_its_tables_and_no_backups(tmp_path):
+    for name in ("A.CSV", "b.csv", "b.csv.bak", ".c.csv"):
+        file(["t,y", "1,1", "2,2"], name)
+    assert [each.name for each in read(tmp_path)] == ["A", "b"]
+
+
 def test_series_come_from_ids_files_and_arrays():
     rows = [
         f"{d:%F},{s},{i},{n},fine" for n, d in enumerate(DAYS) for s in (7, "007") for i in "ab"
@@ -207,6 +268,9 @@ def test_clean_data_raises_no_warning():
         (["time,y", "10:30,1", "10:31,2"], {}, "Row 1 .*'10:30'"),
         (["time,y", "2024-01-01T01:00Z,1", "2024-01-01T02:00,2"], {}, "offset"),
         (["date,y", "2024-01-01,a", "2024-01-02,b"], {}, "no column of numbers"),
+        (["date,y", "Jan 30,1", "Jan 31,2", "Feb 01,3"], {}, "'Jan 30'.*no year"),
+        (["id,2024-01,2024-02,2024-03", "a,1,2,3", "b,4,5,6"], {}, "column for each time"),
+        (["country,2021,2022,2023", "a,1,5,3", "b,4,5,7"], {}, "column for each time"),
         (["date,y"], {}, "no rows of data"),
         (["t,y", "1,1", "2,2"], {"value_columns": "z"}, "no column 'z'"),
         (["t,y", "1,1", "2,2"], {"step": "1h"}, "option step"),
@@ -227,6 +291,7 @@ def test_bad_tables(lines, options, message):
         ({"horizon": 24}, np.arange(20), "15 rows to train on.*lower the option horizon"),
         ({}, np.zeros((2, 2, 2, 2)), "arrays of"),
         ({}, [], "no series"),
+        ({}, [table(t, id="a") for t in (DAYS, DAYS.tz_localize("EST"))], "different ways"),
         ({}, "absent.csv", "no file absent.csv"),
         ({}, [table(DAYS), table(pd.date_range("2024", periods=99, freq="h"))], "steps of 1d"),
     ],

@@ -141,9 +141,10 @@ class Forecasting(Preprocessor):
     def evaluate(self, run: Run, *data: Any) -> dict[str, float]:
         series = self.reader.read(*data)
         pairs = [(each, self._rows_given(each, len(series))) for each in series]
-        if any(rows == len(each) for each, rows in pairs):
+        if all(rows == len(each) for each, rows in pairs):
             warn("The data ends within the period that fit was given, so it may not be held out.")
-        ends = [self.scored_ends(each, rows % len(each)) for each, rows in pairs]
+            pairs = [(each, 0) for each in series]
+        ends = [self.scored_ends(each, rows) for each, rows in pairs]
         windows = self.windows(series, ends)
         forecast = self.adapted(run, windows)
         return self.score(windows, ((index, forecast(index)) for index in windows.chunks()))

@@ -10,6 +10,7 @@ from seqkit.data.measurements import DataWarning
 from seqkit.errors import InputError
 from seqkit.templates import Forecast
 from seqkit.templates.forecast.dataset import WindowDataset
+from seqkit.templates.forecast.paths import Paths
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -134,21 +135,42 @@ def test_anomalies_are_the_points_that_break_the_pattern(trained):
     assert first["expected"] == pytest.approx(500, abs=25)
 
 
-def test_values_after_the_cutoff_reach_no_scaler_weight_or_forecast(ramps):
+def test_held_out_values_set_the_calibration_and_no_scaler_or_other_weight(ramps):
     plain, inflated = ramps
     assert plain.preprocessor.spreads == inflated.preprocessor.spreads
     assert plain.preprocessor.spreads == {"0": [pytest.approx(np.arange(90).std())]}
-    for a, b in zip(plain.model.trainable_weights, inflated.model.trainable_weights, strict=True):
-        np.testing.assert_array_equal(a.numpy(), b.numpy())
-    # Held-out values exist to set the calibration. With those equal, all else is.
-    inflated.model.get_layer("calibration").set_weights(
-        plain.model.get_layer("calibration").get_weights()
+    # They choose the epoch too, so these models have only one.
+    pairs = zip(plain.model.weights, inflated.model.weights, strict=True)
+    changed = {a.name for a, b in pairs if not np.array_equal(a.numpy(), b.numpy())}
+    assert {"stretch"} <= changed <= {"share", "stretch"}
+
+
+def test_values_after_the_cutoff_reach_no_forecast_interval_or_anomaly_score(trained):
+    task, frame, _ = trained
+    cutoff, scorer = len(frame) - 100, task.preprocessor
+    inflated = frame.copy()
+    inflated.iloc[cutoff:, 1:] *= 1000
+    # This is how `evaluate` forecasts, with the later rows in the same table.
+    windows = scorer.windows(scorer.reader.read(inflated), [np.arange(cutoff - 1, len(frame))])
+    at_cutoff = scorer.adapted(task.run, windows)(np.arange(2)).reshape(16, 5)
+    expected = pd.DataFrame(task.predict(frame[:cutoff])).filter(like="q")
+    np.testing.assert_allclose(at_cutoff, expected, rtol=1e-5)
+    early, whole = (
+        task.anomalies(x[-300:][:n], threshold=0) for x, n in [(frame, 200), (inflated, 300)]
     )
-    steps = np.arange(100.0)
-    scorer = inflated.preprocessor
-    windows = scorer.windows(scorer.reader.read(np.r_[steps[:90], steps[90:] * 1000]), [np.r_[89]])
-    at_cutoff = scorer.forecast(inflated.run, windows, np.r_[0])[0, :, 1]
-    assert at_cutoff.tolist() == [record["forecast"] for record in plain.predict(steps[:90])]
+    scores = [point["score"] for point in whole]
+    assert scores[: len(early)] == pytest.approx([point["score"] for point in early], abs=1e-3)
+    assert len(early) > 200 and scores[len(early)] > 100
+
+
+def test_held_out_values_that_never_move_leave_the_intervals_their_width(ramps):
+    task = ramps[1]
+    _, _, still = task.prepare((np.minimum(np.arange(100.0), 70),), (), task.preprocessor)
+    paths = Paths(task.model, task.run, task.preprocessor, still)
+    before = paths.calibration.get_weights()
+    paths.validate()
+    paths.calibrate_short_histories()
+    np.testing.assert_array_equal(paths.calibration.get_weights(), before)
 
 
 def test_windows_of_a_ramp_and_the_naive_forecast(ramps):

@@ -99,6 +99,25 @@ def test_validation_looks_back_into_training_and_is_no_target_of_it(start, timed
     assert np.nanmax(train.targets(np.arange(len(train)))) == 79
 
 
+def test_evaluate_scores_no_row_that_fit_was_given():
+    steps, run = np.arange(100.0), drifting(3)
+    task = prepare(steps[:60], (steps[60:80],), lookback=10, horizon=3)[0]
+    assert task.evaluate(run, steps)["windows"] == 18
+
+    # One series has ended, and has no new row.
+    ended, growing = walk(80).assign(series="ended"), walk(100, 1).assign(series="growing")
+    task = prepare([ended, growing[:80]], lookback=10, horizon=3)[0]
+    assert task.evaluate(run, ended, growing) == pytest.approx(task.evaluate(run, growing))
+    with pytest.warns(DataWarning, match="may not be held out"):
+        task.evaluate(run, ended)
+
+
+def test_empty_rows_at_the_end_do_not_use_up_the_held_out_share():
+    values = np.r_[np.arange(100.0), np.full(30, np.nan)]
+    _, _, validation = prepare(values, lookback=10, horizon=3)
+    assert validation.targets(np.r_[0]).tolist() == [[90, 91, 92]]
+
+
 @pytest.mark.parametrize(("factor", "shift"), [(1e-200, 0), (1e200, 0), (1, 1e12)])
 def test_forecasts_follow_the_units(factor, shift):
     values, run = walk(60)[["a", "b"]].to_numpy(), drifting(3)

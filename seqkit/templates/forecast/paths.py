@@ -121,9 +121,11 @@ class Paths:
         shares, stretches = (weights.copy() for weights in self.calibration.get_weights())
         self.calibration.set_weights([np.zeros_like(shares), np.ones_like(stretches)])
         outputs = np.concatenate([self._run(batch.inputs) for batch in batches])
-        middle = outputs[..., self._preprocessor.median]
+        middle, levels = outputs[..., self._preprocessor.median], self._preprocessor.levels
         distances, real = outputs - middle[..., None], ~np.isnan(targets + outputs.sum(axis=-1))
-        if real.any():
+        # A flat window that stays flat is within any interval, so many would ask for no width.
+        still = np.concatenate([batch.flat for batch in batches]) & (targets == 0)
+        if still[real].sum() < (levels[-1] - levels[0]) * real.sum():
             for layer in self._linear:
                 [kernel] = layer.get_weights()
                 linear = [batch.inputs["history"][:, -len(kernel) :] @ kernel for batch in batches]

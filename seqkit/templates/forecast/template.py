@@ -117,9 +117,7 @@ class Forecast(Template):
         if validation:
             train, held_out = series, _following(series, reader.read(*validation))
         else:
-            counts = [
-                _rows_to_train_on(len(s), horizon or 1, config.validation_share) for s in series
-            ]
+            counts = [_rows_to_train_on(s, horizon or 1, config.validation_share) for s in series]
             held_out = list(zip(series, counts, strict=True))
             train = [each[:count] for each, count in held_out]
         if preprocessor is None:
@@ -189,8 +187,10 @@ class Forecast(Template):
         return history
 
 
-def _rows_to_train_on(rows: int, horizon: int, share: float) -> int:
+def _rows_to_train_on(series: Series, horizon: int, share: float) -> int:
     """The rest, at the end, is held out: two horizons at least, if the series can spare them."""
+    # A sheet's dates often run on below its last value.
+    rows = len(series) - int(np.isnan(series.values[::-1]).all(axis=1).argmin())
     return max(1, rows - max(math.ceil(share * rows), min(2 * horizon, rows // 4)))
 
 

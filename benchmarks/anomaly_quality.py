@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from seqkit.data import anomalies
+from seqkit.data.timeseries import anomalies
 from seqkit.templates import Forecast
 
 OPENING = 0.15

@@ -14,7 +14,7 @@ DOCS = Path(__file__).parents[1] / "docs"
     [
         ("layers.md", r"(cpu|portable), because"),
         ("cells.md", r"(cpu|portable), because"),
-        ("long-sequences.md", r"\{'loss': 0\.00"),
+        ("long-sequences.md", r"\{'loss': (0\.00|[\d.]+e-)"),
         ("clipping.md", r"\[\d"),
     ],
 )

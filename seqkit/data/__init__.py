@@ -1,12 +1,14 @@
 """Readers, tokenizers, batching and metrics. Nothing here imports Keras."""
 
-from seqkit.data.forecasting import Forecasting
 from seqkit.data.language_modelling import LanguageModelling
 from seqkit.data.preprocessor import Preprocessor, Run
 from seqkit.data.text_classification import TextClassification
+from seqkit.data.timeseries.forecasting import Forecasting
+from seqkit.data.timeseries.layout import DataWarning
 from seqkit.data.tokenizer import Tokenizer
 
 __all__ = [
+    "DataWarning",
     "Forecasting",
     "LanguageModelling",
     "Preprocessor",

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import seqkit
-from seqkit.data.measurements import DataWarning
+from seqkit.data.timeseries.layout import DataWarning
 from seqkit.errors import InputError
 from seqkit.templates import Forecast
 from seqkit.templates.forecast.dataset import WindowDataset

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seqkit.data.measurements import DataWarning
+from seqkit.data.timeseries.layout import DataWarning
 from seqkit.errors import InputError
 from seqkit.templates import Forecast
 
@@ -251,6 +251,11 @@ def test_later_files_are_read_as_the_training_file_was():
     assert (future(series, 1), series.values[0, 0]) == (["2024-02-03"], 1250)
 
 
+def test_a_first_row_that_may_be_pandas_s_names_is_reported():
+    with pytest.warns(DataWarning, match="first row .* is read as data"):
+        read(file(["0", "3.5", "4.5", "2.5"]))
+
+
 def test_clean_data_raises_no_warning():
     with warnings.catch_warnings(action="error"):
         read(file(["date,y", *map("{:%F},{}".format, DAYS, VALUES)]))
@@ -271,6 +276,9 @@ def test_clean_data_raises_no_warning():
         (["date,y", "Jan 30,1", "Jan 31,2", "Feb 01,3"], {}, "'Jan 30'.*no year"),
         (["id,2024-01,2024-02,2024-03", "a,1,2,3", "b,4,5,6"], {}, "column for each time"),
         (["country,2021,2022,2023", "a,1,5,3", "b,4,5,7"], {}, "column for each time"),
+        (["id,d_1,d_2,d_3", "a,1,2,3", "b,4,5,6"], {}, "column for each time"),
+        (["Load", *(f"{t},{t * 7 % 10}0" for t in range(9))], {}, "a step and a value"),
+        ([f"{t} {100 + t * 7}" for t in range(1, 9)], {}, "a step and a value"),
         (["date,y"], {}, "no rows of data"),
         (["t,y", "1,1", "2,2"], {"value_columns": "z"}, "no column 'z'"),
         (["t,y", "1,1", "2,2"], {"step": "1h"}, "option step"),

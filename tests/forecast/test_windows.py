@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from seqkit.data.measurements import DataWarning
+from seqkit.data.timeseries.layout import DataWarning
 from seqkit.errors import InputError
 from seqkit.templates import Forecast
 

@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from seqkit.data.measurements import Layout
-from seqkit.data.series import MERGES, SeriesReader
-from seqkit.data.zones import find_zone
+from seqkit.data.timeseries.layout import Layout
+from seqkit.data.timeseries.series import MERGES, SeriesReader
+from seqkit.data.timeseries.zones import find_zone
 from seqkit.errors import InputError
 from seqkit.options import option
 from seqkit.templates.config import Config

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from seqkit.data.windows import Batch, Windows
+from seqkit.data.timeseries.windows import Batch, Windows
 from seqkit.training.dataset import keep_freed_memory
 
 # After a nearly flat window, a target can be any number of its units away. A quantile loss has

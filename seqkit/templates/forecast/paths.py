@@ -6,8 +6,8 @@ import keras
 import numpy as np
 
 from seqkit.data import Run
-from seqkit.data.forecasting import Forecasting, pinball
-from seqkit.data.windows import Batch, Windows
+from seqkit.data.timeseries.forecasting import Forecasting, pinball
+from seqkit.data.timeseries.windows import Batch, Windows
 from seqkit.templates.forecast.dataset import scaled_targets
 from seqkit.templates.forecast.layers import Calibration
 

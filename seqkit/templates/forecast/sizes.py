@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from seqkit.data.series import Series
+from seqkit.data.timeseries.series import Series
 
 _LONGEST_DEFAULT = 1200
 _MOST_SEGMENTS = 32

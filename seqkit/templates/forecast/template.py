@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from seqkit.data.forecasting import Forecasting, Record
-from seqkit.data.series import Series
-from seqkit.data.windows import Windows
+from seqkit.data.timeseries.forecasting import Forecasting, Record
+from seqkit.data.timeseries.series import Series
+from seqkit.data.timeseries.windows import Windows
 from seqkit.errors import InputError
 from seqkit.templates.base import Sample, Template
 from seqkit.templates.forecast import sizes

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from seqkit.data.numbers import as_text
+from seqkit.data.timeseries.numbers import as_text
 from seqkit.errors import InputError
 
 if TYPE_CHECKING:

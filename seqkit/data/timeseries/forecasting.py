@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from seqkit.data import anomalies as detection
-from seqkit.data.intervals import widening
-from seqkit.data.measurements import warn
 from seqkit.data.preprocessor import Preprocessor, Run
-from seqkit.data.series import Series, SeriesReader
-from seqkit.data.windows import Windows, prepare, spread_of
+from seqkit.data.timeseries import anomalies as detection
+from seqkit.data.timeseries.intervals import widening
+from seqkit.data.timeseries.layout import warn
+from seqkit.data.timeseries.series import Series, SeriesReader
+from seqkit.data.timeseries.windows import Windows, prepare, spread_of
 from seqkit.errors import InputError
 from seqkit.options import Options, option
 
@@ -189,7 +189,7 @@ class Forecasting(Preprocessor):
 
     def draw(self, run: Run, series: Sequence[Series], backtest: bool) -> Figure:
         """`plot`, for series that have been read."""
-        from seqkit.data.forecast_plot import MOST_PANELS, draw
+        from seqkit.data.timeseries.plot import MOST_PANELS, draw
 
         ends = [self.scored_ends(s)[-1:] if backtest else np.array([len(s) - 1]) for s in series]
         windows = self.windows(series, ends)

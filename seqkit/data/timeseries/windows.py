@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from seqkit.data.series import Series
+from seqkit.data.timeseries.series import Series
 
 # Windows are cut this many values at a time.
 _CHUNK = 2**19

@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from seqkit.data.times import DAY, HOUR, SECOND, Times, as_dates, as_microseconds
-from seqkit.data.zones import in_zone
+from seqkit.data.timeseries.times import DAY, HOUR, SECOND, Times, as_dates, as_microseconds
+from seqkit.data.timeseries.zones import in_zone
 from seqkit.errors import InputError
 
 _MONTH = 365.2425 / 12 * DAY

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from seqkit.data.windows import Windows
+from seqkit.data.timeseries.windows import Windows
 
 _LEAST_BACKTESTS, _LEAST_POINTS = 8, 64
 

@@ -13,12 +13,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from seqkit.data.clock import Clock
-from seqkit.data.measurements import Layout, measure, read_file, warn
-from seqkit.data.numbers import looks_numeric
 from seqkit.data.tables import as_list, is_frame
-from seqkit.data.times import Times
-from seqkit.data.zones import with_clock_changes
+from seqkit.data.timeseries.clock import Clock
+from seqkit.data.timeseries.layout import Layout, warn
+from seqkit.data.timeseries.measurements import measure, read_file
+from seqkit.data.timeseries.numbers import looks_numeric
+from seqkit.data.timeseries.times import Times
+from seqkit.data.timeseries.zones import with_clock_changes
 from seqkit.errors import InputError
 
 if TYPE_CHECKING:

@@ -1,8 +1,8 @@
 """Tells the row of names in a file of measurements from the rows of data."""
 
-from seqkit.data.numbers import looks_missing, looks_numeric
 from seqkit.data.tables import Row
-from seqkit.data.times import looks_dated
+from seqkit.data.timeseries.numbers import looks_missing, looks_numeric
+from seqkit.data.timeseries.times import looks_dated
 
 
 def is_data(row: Row) -> bool:

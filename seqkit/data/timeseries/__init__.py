@@ -1,0 +1,1 @@
+"""Reading, windowing, forecasting and scoring time series. Nothing here imports Keras."""

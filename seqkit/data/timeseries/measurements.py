@@ -1,0 +1,225 @@
+"""Reads one table's times, series ids and values."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from seqkit.data.tables import Column, read_measurements
+from seqkit.data.timeseries.headers import is_data, is_header
+from seqkit.data.timeseries.layout import Layout, find_all, places_of, warn
+from seqkit.data.timeseries.numbers import as_text, read_numbers
+from seqkit.data.timeseries.time_columns import (
+    CALENDAR_NAMES,
+    TIME_NAMES,
+    find_time,
+    read_times,
+    refuse_times_across,
+)
+from seqkit.data.timeseries.times import Times
+from seqkit.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_ID_NAMES = ("series", "series_id", "unique_id", "id", "item_id", "store_id", "sensor_id")
+# These may also be measurements or remarks, so they count only where they tell series apart.
+_GROUP_NAMES = ["store", "item", "sku", "product", "sensor", "station", "device", "host", "symbol"]
+_GROUP_NAMES += ["ticker", "name", "city", "country", "region", "location", "level_0"]
+_SUMMARY = r"(grand |sub-?)?(totals?|sum|summe|gesamt|average|avg|mean|min|max)(\W.*)?"
+
+
+@dataclass(frozen=True)
+class Measurements:
+    """A table's rows in their own order. `ids` is None if it holds one unnamed series."""
+
+    times: Times
+    ids: np.ndarray | None
+    variables: list[str]
+    values: np.ndarray
+    layout: Layout
+
+
+def read_file(path: Path) -> tuple[pd.DataFrame, str]:
+    """A file's cells as text, and their separator. A column without a name is called ""."""
+    import pandas as pd
+
+    time = Column("time_column", TIME_NAMES)
+    header, rows, separator = read_measurements(path, time, is_data, is_header)
+    names = [(name or "").strip() for name in header]
+    if len(names) == 1:
+        _refuse_hidden_column([row[0] or "" for row in rows], str(path))
+    counts_columns = rows and list(rows[0][: len(names)]) == list(map(str, range(len(names))))
+    if counts_columns and not any(names):
+        warn(
+            f"The first row of {path} counts from 0, and is read as data. If it holds the names "
+            "that pandas gave the columns, remove it or write real names."
+        )
+    return pd.DataFrame([row[: len(names)] for row in rows], None, names, object), separator
+
+
+def measure(
+    frame: pd.DataFrame, separator: str, source: str, layout: Layout, wanted: list[str] | None
+) -> Measurements:
+    """Reads a table. `wanted` are the variables of a trained model, and None before training."""
+    frame = frame.reset_index(drop=True)
+    names = [str(name) for name in frame.columns]
+    frame.columns = range(len(names))
+    time_at = find_time(frame, names, layout, source)
+    if not (wanted or layout.value_columns or any(names[at] for at in time_at)):
+        refuse_times_across(names, source)
+    frame = _without_summaries(frame, time_at, source)
+    if frame.empty or frame.isna().all(axis=None):
+        raise InputError(f"{source} has no rows of data. Add some below its header.")
+    times, day_first = read_times(frame, names, time_at, layout, separator, source)
+    id_at = _find_ids(frame, names, time_at, times, layout, wanted is None, source)
+    chosen = find_all(layout.value_columns, "value_columns", names, source) if not wanted else []
+    aside = {*time_at, *id_at}
+    if any(names):
+        labels = [at for name in (*_ID_NAMES, *CALENDAR_NAMES) for at in places_of(name, names)]
+        aside |= {at for at, name in enumerate(names) if re.fullmatch(r"|Unnamed: 0", name)}
+        aside |= set(labels) if set(frame) - aside - set(labels) else set()
+    known = [at for name in wanted or [] for at in places_of(name, names) if at not in time_at]
+    places = chosen or [at for at in frame if at not in aside or at in known]
+    columns = [frame[at].rename(names[at]) for at in places]
+    mark = {"point": ".", "comma": ",", None: None}[layout.decimal]
+    numbers, wrong, mark = read_numbers(columns, mark, separator, source)
+
+    numeric = [n for n, values in enumerate(numbers) if (~np.isnan(values)).sum() > wrong[n].sum()]
+    found = [names[at] or str(n) for n, at in enumerate(places)]
+    if wanted:
+        kept = _match(wanted, found, numeric, source)
+    else:
+        kept = list(range(len(places))) if chosen else numeric
+        _check_variables(found, kept, numeric, names, source)
+    values = np.stack([numbers[n] for n in kept], axis=1)
+    # Remarks and rows of units have neither a time nor a number.
+    rows = ~np.isnan(times.local)
+    if not time_at and separator:
+        rows = ~np.all([wrong[n] for n in kept[:1]] + [np.isnan(values).all(axis=1)], axis=0)
+        rows |= np.maximum.accumulate(rows) & np.maximum.accumulate(rows[::-1])[::-1]
+    if (lost := ~rows & ~np.isnan(values).all(axis=1)).any() or not rows.any():
+        cell = " ".join(as_text(frame[at]).iloc[lost.argmax()] for at in time_at)
+        raise InputError(
+            f"Row {frame.index[lost.argmax()] + 1} of {source} has no time that can be "
+            f"read: {cell!r:.60}. Write it as 2024-01-31 14:30, remove the row, or choose another "
+            "column with the option time_column."
+        )
+    for n in kept:
+        if (bad := rows & (wrong[n] | np.isinf(numbers[n]))).any():
+            raise InputError(
+                f"Row {frame.index[bad.argmax()] + 1} of {source} has "
+                f"{str(columns[n].iloc[bad.argmax()])!r:.60} in the column {found[n]!r}, which "
+                "must hold finite numbers. Correct the cell or empty it, or leave the column out "
+                "with the option value_columns."
+            )
+    ids = _read_ids(frame[rows], id_at, source)
+    decimal = layout.decimal or {".": "point", ",": "comma", None: None}[mark]
+    layout = replace(layout, day_first=day_first, decimal=decimal)
+    variables = wanted or [found[n] for n in kept]
+    return Measurements(times[rows], ids, variables, values[rows], layout)
+
+
+def _refuse_hidden_column(cells: list[str], source: str) -> None:
+    """A cell such as 7,10 or 7 100 is one number, unless the first part counts the rows."""
+    heads = [re.match(r"(\d+)[, ]\d", cell) for cell in cells[:50]]
+    if len(heads) > 4 and all(heads) and set(np.diff([int(h[1]) for h in heads if h])) == {1}:
+        raise InputError(
+            f"The rows of {source}, such as {cells[1]!r}, may hold one number or a step and a "
+            "value. Give each column a name, with commas or semicolons between them."
+        )
+
+
+def _without_summaries(frame: pd.DataFrame, time_at: list[int], source: str) -> pd.DataFrame:
+    """Drops rows such as "Total", whose label stands in place of a time or beside an empty one."""
+    texts = [at for at in frame if frame[at].dtype.kind == "O"]
+    if time_at and time_at[0] not in texts:
+        unsure = frame[frame[time_at[0]].isna()]
+    elif time_at:
+        unsure = frame[as_text(frame[time_at[0]]).str.fullmatch(f"|{_SUMMARY}", case=False)]
+    else:
+        unsure = frame.iloc[-5:]
+    summary = np.zeros(len(unsure), bool)
+    for at in texts:
+        summary |= as_text(unsure[at]).str.fullmatch(_SUMMARY, case=False).to_numpy(bool)
+    if summary.any():
+        warn(f"Left out {summary.sum():,} of the rows of {source} as totals.")
+    return frame.drop(unsure.index[summary])
+
+
+def _find_ids(
+    frame: pd.DataFrame,
+    names: list[str],
+    time_at: list[int],
+    times: Times,
+    layout: Layout,
+    training: bool,
+    source: str,
+) -> list[int]:
+    if layout.series_column:
+        # A trained model also takes one series without its id.
+        absent = not training and not places_of(layout.series_column.split(",")[0], names)
+        return [] if absent else find_all(layout.series_column, "series_column", names, source)
+    repeats = len(np.unique(times.local)) < 0.8 * len(times)
+
+    def is_id(name: str, at: int) -> bool:
+        if not (count := frame[at].nunique()):
+            return False
+        if name in _ID_NAMES:
+            return count == 1 or count < len(frame) * 0.8
+        return repeats or count == 1
+
+    found = [
+        at
+        for name in (*_ID_NAMES, *_GROUP_NAMES)
+        for at in places_of(name, names)
+        if is_id(name, at)
+    ]
+    return found if set(frame) - {*found, *time_at} else []
+
+
+def _read_ids(frame: pd.DataFrame, at: list[int], source: str) -> np.ndarray | None:
+    if not at:
+        return None
+    parts = [as_text(frame[place]).str.replace(r"^(\d+)\.0$", r"\1", regex=True) for place in at]
+    ids = parts[0].str.cat(parts[1:], sep="/") if parts[1:] else parts[0]
+    if (ids == "").any():
+        raise InputError(
+            f"Row {(ids == '').idxmax() + 1} of {source} has no series id. Fill it in or remove it."
+        )
+    return ids.str.normalize("NFC").to_numpy(object)
+
+
+def _match(wanted: list[str], found: list[str], numeric: list[int], source: str) -> list[int]:
+    """The column for each variable: by name, or else by order where names say nothing."""
+    places = [
+        places_of(name, found) or [n for n, f in enumerate(found) if f == name] for name in wanted
+    ]
+    if all(len(at) == 1 for at in places):
+        return [at[0] for at in places]
+    unnamed = any(names == [str(n) for n in range(len(names))] for names in (wanted, found))
+    if len(numeric) == len(wanted) and (unnamed or len(wanted) == 1):
+        return numeric
+    raise InputError(
+        f"{source} must have one column for each of the variables {wanted!s:.200}; its columns of "
+        f"numbers are {[found[n] for n in numeric]!s:.200}. An array is (steps, variables)."
+    )
+
+
+def _check_variables(
+    found: list[str], kept: list[int], numeric: list[int], names: list[str], source: str
+) -> None:
+    variables = [found[n] for n in kept]
+    if not kept or set(kept) - set(numeric):
+        raise InputError(
+            f"{source} has no column of numbers to forecast among {variables or names!s:.200}. "
+            "It needs a column of times and one or more of values."
+        )
+    if len(set(variables)) < len(variables):
+        raise InputError(f"{source} repeats a name among {variables!s:.200}. Rename a column.")
+    if left := [name for n, name in enumerate(found) if n not in kept]:
+        warn(f"Left out the columns {left!s:.200} of {source}, which do not hold numbers.")

@@ -1,0 +1,142 @@
+"""Finds and reads the columns of a table that hold its times."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from seqkit.data.timeseries import times as timing
+from seqkit.data.timeseries.layout import Layout, find_all, places_of, warn
+from seqkit.data.timeseries.numbers import as_text, looks_numeric, read_numbers
+from seqkit.data.timeseries.times import Times
+from seqkit.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+TIME_NAMES = ("timestamp", "datetime", "date", "ds", "time", "time_s", "unix_time", "time_idx")
+_STEP_NAMES = ("t", "step", "time_step", "period", "epoch", "unix", "ts", "seconds", "index")
+CALENDAR_NAMES = ("year", "quarter", "month", "week", "day", "hour", "minute")
+_COUNTED = re.compile(r"(d|day|w|week|month|step)[ _]?\d+", re.IGNORECASE)
+_DOTTED_DATE = r"\d\d?\. ?\d\d?\. ?\d\d(\d\d)?|\d{4}\.\d\d?\.\d\d?"
+
+
+def find_time(frame: pd.DataFrame, names: list[str], layout: Layout, source: str) -> list[int]:
+    """The columns that hold the time: one, a date and a time of day, or year, month and so on."""
+    if layout.time_column and names != [""] * len(names):
+        return find_all(layout.time_column, "time_column", names, source)
+    named = [at for name in TIME_NAMES for at in places_of(name, names)]
+    dated = [
+        at
+        for at in frame
+        if _share(frame[at], lambda cell: timing.looks_dated(cell) and not _is_number(cell)) > 0.5
+    ]
+    of_day = [at for at in frame if _share(frame[at], re.compile(r"\d\d?:\d\d").match) > 0.5]
+    if found := [at for at in named if at not in of_day] + dated:
+        first = frame[found[0]]
+        if not _share(first, re.compile(r":(?!00(:00)?$)|[1-9]0?:").search):
+            within = [at for at in of_day if at in named]
+            if first.duplicated().any():
+                within += of_day + places_of("hour", names)
+            return [found[0], *within[:1]]
+        return found[:1]
+    parts = {name: at for name in CALENDAR_NAMES for at in places_of(name, names)}
+    if "year" in parts and "month" in parts:
+        return [at for name, at in parts.items() if name not in ("quarter", "week")]
+    if "year" in parts:
+        return [parts["year"], *[parts[name] for name in ("quarter", "week") if name in parts][:1]]
+    steps = [at for name in _STEP_NAMES for at in places_of(name, names)]
+    # One called T may be a temperature, and one called "day" a count of something.
+    for at in [*steps, *parts.values(), *([0] if names[:1] in ([""], ["Unnamed: 0"]) else [])]:
+        if len(names) > 1 and _counts_steps(frame[at]):
+            return [at]
+    return of_day[:1]
+
+
+def read_times(
+    frame: pd.DataFrame,
+    names: list[str],
+    at: list[int],
+    layout: Layout,
+    separator: str,
+    source: str,
+) -> tuple[Times, bool | None]:
+    if not at:
+        if any(names) and separator:
+            warn(
+                f"{source} has no column of times, so its rows are taken as consecutive steps. "
+                "If it has one, name it with the option time_column."
+            )
+        return Times.of(np.arange(len(frame)), "row"), layout.day_first
+    column = frame[at[0]].rename(names[at[0]])
+    if len(at) > 1:
+        column = _joined([as_text(frame[n]) for n in at], [names[n].lower() for n in at])
+    elif column.dtype.kind in "fiu" or _share(column, _is_number) > 0.5:
+        mark = {"comma": ",", "point": "."}.get(layout.decimal or "")
+        [numbers], _, _ = read_numbers([column], mark, separator, source)
+        return _from_named_numbers(numbers, names[at[0]], source), layout.day_first
+    elif column.dtype.kind == "m":
+        return Times.of(column.dt.total_seconds().to_numpy(), "number"), layout.day_first
+    times, day_first = timing.from_dates(column, layout.day_first, source)
+    return times, layout.day_first if day_first is None else day_first
+
+
+def refuse_times_across(names: list[str], source: str) -> None:
+    """A table with a row for each series would be read as a few steps of many variables."""
+    dated = [name for name in names if timing.looks_dated(name) or _COUNTED.fullmatch(name)]
+    if len(dated) > max(2, len(names) / 2):
+        raise InputError(
+            f"{source} has a column for each time, such as {dated[0]!r}, and it needs a row for "
+            "each. Transpose it, or melt it into the columns series, time and value. If these are "
+            "variables after all, list them in the option value_columns."
+        )
+
+
+def _share(column: pd.Series, test: Any) -> float:
+    """The share of a column's first cells that pass a test."""
+    cells = [cell for cell in as_text(column.dropna().iloc[:50]) if cell]
+    return sum(bool(test(cell)) for cell in cells) / max(1, len(cells))
+
+
+def _is_number(cell: str) -> bool:
+    return looks_numeric(cell) and not re.fullmatch(_DOTTED_DATE, cell)
+
+
+def _counts_steps(column: pd.Series) -> bool:
+    """Whether the column's distinct numbers are evenly spaced, and mostly in order."""
+    import pandas as pd
+
+    numbers = pd.to_numeric(column, errors="coerce").dropna().to_numpy(float)
+    steps, moves = np.diff(np.unique(numbers)), np.sign(np.diff(pd.unique(numbers)))
+    if not len(steps):
+        return False
+    even = np.isclose(steps, np.median(steps)).mean() > 0.6
+    return bool(abs(moves.mean()) > 0.9 or (even and len(steps) + 1 == len(numbers)))
+
+
+def _from_named_numbers(numbers: np.ndarray, name: str, source: str) -> Times:
+    """Some numbers are dates only if the name of their column says so."""
+    if "week" in name.lower() and (weeks := timing.from_weeks(numbers)):
+        return weeks
+    dated = re.search(r"(?<![a-z])(dat(e|um)|(ds|day|week|month)$)", name.lower())
+    if dated and (days := timing.from_serial_days(numbers)):
+        warn(f"Read the column {name!r} of {source} as a spreadsheet's dates: 45292 is 2024-01-01.")
+        return days
+    return timing.from_numbers(numbers)
+
+
+def _joined(parts: list[pd.Series], names: list[str]) -> pd.Series:
+    """One text for a time that is spread over several columns."""
+    first, *rest = (part.str.replace(r"\.0$", "", regex=True) for part in parts)
+    if not places_of("year", names):
+        hours = rest[0].str.replace(r"^(\d\d?)$", r"\1:00", regex=True)
+        return first.str.replace(r"[ T]00:00:00$", "", regex=True) + " " + hours
+    if places_of("quarter", names):
+        return first + "Q" + rest[0].str.lstrip("Qq")
+    if places_of("week", names):
+        return first + "W" + rest[0].str.zfill(2)
+    fields = [part.str.zfill(2) for part in rest] + ["01", "00", "00"][len(rest) - 1 :]
+    month, day, hour, minute = fields
+    return first + "-" + month + "-" + day + " " + hour + ":" + minute

@@ -20,7 +20,7 @@ class Column:
         source: A list with an array for each sequence, or one array `(sequences, steps, ...)`.
         shape: That of one step.
         form: How it was given: "stream", "list" or "array".
-        start: The step of each source at which its sequence begins.
+        first, start: The sequence of `source`, and the step of each, at which the column begins.
     """
 
     source: Any
@@ -28,6 +28,7 @@ class Column:
     shape: tuple[int, ...]
     dtype: np.dtype
     form: str
+    first: int = 0
     start: int = 0
 
     @classmethod
@@ -37,16 +38,24 @@ class Column:
             if data.ndim < 2:
                 raise InputError(f"{name} must have a row of steps for each sequence.")
             lengths = np.full(len(data), data.shape[1])
-            return cls(data, lengths, data.shape[2:], _narrowed(name, [data]), "array")
-        arrays = [np.asarray(data) if isinstance(data, list) else data] if is_stream else data
+            return cls(data, lengths, data.shape[2:], _common_type(name, [data]), "array")
+        if is_stream and isinstance(data, list):
+            if len({array.shape for array in data}) > 1:
+                raise InputError(
+                    f"The sequences in {name} lack an axis. With one feature, give each the shape "
+                    "(steps, 1)."
+                )
+            data = np.asarray(data)
+        arrays = [data] if is_stream else data
         filled = [array for array in arrays if len(array)] or arrays
         if len(shapes := sorted({array.shape[1:] for array in filled})) > 1:
             raise InputError(f"The steps of {name} must have one shape; got {shapes[:5]}.")
         lengths = np.array([len(array) for array in arrays])
         form = "stream" if is_stream else "list"
-        return cls(arrays, lengths, shapes[0], _narrowed(name, filled), form)
+        return cls(arrays, lengths, shapes[0], _common_type(name, filled), form)
 
     def steps(self, sequence: int, offset: int, length: int) -> np.ndarray:
+        sequence += self.first
         span = slice(self.start + offset, self.start + offset + length)
         return self.source[sequence, span] if self.form == "array" else self.source[sequence][span]
 
@@ -75,8 +84,7 @@ class Column:
         """Some steps of a stream, or some of the sequences. Nothing is copied."""
         if self.form == "stream":
             return replace(self, lengths=np.array([stop - start]), start=self.start + start)
-        source = [self.source[index] for index in range(start, stop)]
-        return replace(self, source=source, lengths=self.lengths[start:stop], form="list")
+        return replace(self, lengths=self.lengths[start:stop], first=self.first + start)
 
 
 def as_arrays(name: str, data: Any) -> Any:
@@ -111,7 +119,7 @@ def _array(name: str, data: Any) -> Any:
     return np.asarray(array) if isinstance(array, np.memmap) else array
 
 
-def _narrowed(name: str, arrays: Sequence[Any]) -> np.dtype:
+def _common_type(name: str, arrays: Sequence[Any]) -> np.dtype:
     kinds = {array.dtype for array in arrays}
     if any(kind.kind not in "biufV" for kind in kinds):
         raise InputError(f"{name} must hold numbers; got {sorted(map(str, kinds))}.")

@@ -37,20 +37,14 @@ def probe(model: keras.Model, examples: Examples) -> Probe:
     if not declared_inputs(model):
         model(inputs)  # Building may call a layer twice.
     layers = model._flatten_layers()
-    for layer in layers:
-        sizes = getattr(layer, "kernel_size", ()), getattr(layer, "dilation_rate", ())
-        # A reach beyond the trial's length would not show in it.
-        if any(
-            size > 1 and rate > _PAST for size, rate in zip(*map(tree.flatten, sizes), strict=False)
-        ):
-            raise _mixes_steps(model)
+    if any(map(_outreaches_trial, layers)):
+        raise _mixes_steps(model)
 
     def call(inputs: Any, reset: Any) -> Any:
         outputs, state = Piece(None, reset).run(model, inputs)
         shorter = tree.map_structure(lambda tensor: tensor[:, 1:], inputs)
-        flat, others = map(
-            tree.flatten, (outputs, Piece(None, reset[:, 1:]).run(model, shorter)[0])
-        )
+        others, _ = Piece(None, reset[:, 1:]).run(model, shorter)
+        flat, others = tree.flatten(outputs), tree.flatten(others)
         by_step[:] = [a.shape[1:2] != b.shape[1:2] for a, b in zip(flat, others, strict=True)]
         return [ops.cast(output, "float32") for output in flat], state
 
@@ -95,6 +89,11 @@ def _trial(column: Column, rng: np.random.Generator) -> Any:
         steps = np.unique(steps, axis=0)
     a, c, b = np.split(rng.choice(steps, 2 * _PAST + _SHARED), [_PAST, 2 * _PAST])
     return ops.convert_to_tensor(np.stack([[*a, *b], [*c, *b], [*b, *c]]))
+
+
+def _outreaches_trial(layer: keras.Layer) -> bool:
+    sizes, rates = (tree.flatten(getattr(layer, n, ())) for n in ("kernel_size", "dilation_rate"))
+    return any(size > 1 and rate > _PAST for size, rate in zip(sizes, rates, strict=False))
 
 
 def _mixes_steps(model: keras.Model) -> InputError:

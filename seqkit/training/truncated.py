@@ -184,14 +184,12 @@ class TruncatedBPTT(keras.Model):
         )
         outputs, state = piece.run(self.model, window["inputs"], training)
         state = ops.stop_gradient(state)
-        variable.assign(
-            ops.concatenate([piece.cleaned(state) if training else state, stored[lanes:]])
-        )
+        state = piece.cleaned(state) if training else state
+        variable.assign(ops.concatenate([state, stored[lanes:]]))
 
         scored = window.get("scored", window["real"])
-        rows, counted = zip(
-            *(scoring.as_rows(o, scored) for o in tree.flatten(outputs)), strict=True
-        )
+        pairs = [scoring.as_rows(output, scored) for output in tree.flatten(outputs)]
+        rows, counted = zip(*pairs, strict=True)
         return tree.pack_sequence_as(outputs, rows), list(counted)
 
     def compute_loss(
@@ -239,13 +237,12 @@ class TruncatedBPTT(keras.Model):
             raise InputError("TruncatedBPTT takes one window at a time: use steps_per_execution=1.")
         examples = Examples.of_inputs(self.model, x)
         found = self._memory.probe = self._memory.probe or probe(self.model, examples)
+        several = len(found.scalars) > 1
         if not found.at_end:
-            return examples.with_step_targets(y, weights, len(found.scalars) > 1)
+            return examples.with_step_targets(y, weights, several)
         if self.stride < self.window:
             raise InputError("With targets only at the end there is one update, and no stride.")
-        return examples.without_padding(self.model).with_end_targets(
-            y, weights, len(found.scalars) > 1
-        )
+        return examples.without_padding(self.model).with_end_targets(y, weights, several)
 
     def _for_training(self, examples: Examples, batch_size: int | None, shuffle: bool) -> Windows:
         # Seeded from `random`, as Keras's own layers are.

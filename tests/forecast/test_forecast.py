@@ -22,7 +22,7 @@ def meter():
     load = 500 + 100 * (hours % 12 < 6) + rng.normal(0, 3, len(times))
     frame = pd.DataFrame({"time": times, "load": load, "limit": 7.5})
     frame.loc[rng.choice(len(frame) - 50, 20, replace=False), "load"] = np.nan
-    return frame[~times.dayofweek.isin([4, 5])].drop(range(500, 700), errors="ignore")
+    return frame[~times.day_of_week.isin([4, 5])].drop(range(500, 700), errors="ignore")
 
 
 class Sampled(keras.callbacks.Callback):

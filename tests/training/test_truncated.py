@@ -135,6 +135,14 @@ def test_a_stream_is_never_cut_for_prediction_and_may_lie_on_disk(frozen):
             assert_all_close([trainer.predict(x, batch_size=2, **QUIET)], whole[3:])
 
 
+def test_validation_split_holds_out_the_last_sequences(frozen):
+    trainer, whole = frozen
+    history = trainer.fit(X, Y, 2, validation_split=0.5, **QUIET).history
+    errors = [(a - b) ** 2 for a, b in zip(whole, Y, strict=True)]
+    expected = [np.concatenate(part).mean() for part in (errors[:2], errors[2:])]
+    assert history["loss"] + history["val_loss"] == pytest.approx(expected, rel=1e-4)
+
+
 def test_a_model_with_explicit_state_reads_a_piece_at_a_time(frozen):
     stepper, outputs = with_state(frozen[0].model), []
     state = np.full((1, stepper.input["state"].shape[1]), 9, "float32")
@@ -290,6 +298,7 @@ def test_a_model_that_windows_would_change_is_refused(layers, message):
     ("arguments", "message"),
     [
         ({"x": X, "y": Y[::-1]}, "Sequence 0 has 1 steps, and 23 values"),
+        ({"x": [x[:, 0] for x in X], "y": Y}, "lack an axis"),
         ({"x": X}, "needs targets"),
         ({"x": X, "y": Y[1:]}, "must have 4 sequences; got 3"),
         ({"x": X, "y": np.zeros(4)}, "return_sequences=False"),

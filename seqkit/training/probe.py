@@ -55,15 +55,14 @@ def probe(model: keras.Model, examples: Examples) -> Probe:
             "The model must have all its outputs at each step, or all at the end. To score one "
             "only at the end, return its sequence and give its other steps a sample_weight of 0."
         )
-    precision = 2e-2 if any(layer.compute_dtype.endswith("16") for layer in layers) else 1e-5
+    precision = 2e-2 if any(layer.compute_dtype.endswith("16") for layer in layers) else 5e-5
     for values in map(ops.convert_to_numpy, outputs):
         same = values[:2]
         if all(by_step):
             if values.shape[1] != _PAST + _SHARED:
                 raise _mixes_steps(model)
             same = np.stack([*values[:2, _PAST:], values[2, :_SHARED]])
-        allowed = 0.02 * np.ptp(values, axis=0).max() + precision * np.abs(values).max()
-        if np.ptp(same, axis=0).max() > allowed:
+        if np.ptp(same, axis=0).max() > precision * np.abs(values).max():
             raise _mixes_steps(model)
     return Probe(
         at_end=not any(by_step),

@@ -46,7 +46,8 @@ Imports = Annotated[
 _FILE_NAME = re.compile(
     r"""(?!\w+://)(
         \S+\.(csv|tsv|tab|txt|text|md|json|jsonl|ndjson|xml|html?|ya?ml|xls[xmb]?|ods|docx?|pdf
-            |parquet|arrow|feather|pkl|np[yz]|db|sqlite|dat|log|gz|bz2|xz|zst|zip|tar|tgz)
+            |wav|flac|ogg|opus|mp3|m4a|aiff?|parquet|arrow|feather|pkl|np[yz]|db|sqlite|dat
+            |log|gz|bz2|xz|zst|zip|tar|tgz)
         | (\.{1,2}[/\\]|~/|[a-z]:\\|/[\w.-]+/)\S+  # Starts as only a path does.
         | [\w.-]+([/\\][\w.-]+)*[/\\]([\w.-]+\.[a-z]\w{0,4})?  # Ends as only a path does.
     )""",

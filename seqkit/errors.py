@@ -18,3 +18,7 @@ class MissingExtraError(SeqkitError, ImportError):
 
 class ExportError(SeqkitError, RuntimeError):
     """A model that could not be converted, or whose converted form failed its check."""
+
+
+class DataWarning(UserWarning):
+    """Something in the data that was handled, and that its owner should know about."""

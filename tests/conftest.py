@@ -1,4 +1,6 @@
 import os
+import random
+import sys
 
 import hypothesis
 import pytest
@@ -13,6 +15,14 @@ hypothesis.settings.register_profile(
     "quick", derandomize=True, database=None, deadline=None, max_examples=25
 )
 hypothesis.settings.load_profile("quick")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup():
+    """Gives a test and its fixtures the same weights in every run. Keras draws from `random`."""
+    random.seed(0)
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(0)
 
 
 @pytest.fixture(autouse=True)

@@ -4,8 +4,8 @@ from seqkit.data.language_modelling import LanguageModelling
 from seqkit.data.preprocessor import Preprocessor, Run
 from seqkit.data.text_classification import TextClassification
 from seqkit.data.timeseries.forecasting import Forecasting
-from seqkit.data.timeseries.layout import DataWarning
 from seqkit.data.tokenizer import Tokenizer
+from seqkit.errors import DataWarning
 
 __all__ = [
     "DataWarning",

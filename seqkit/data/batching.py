@@ -76,7 +76,7 @@ class Buckets:
         ends = sorted({0, len(batches) - 1})
         self._batches = [batches[i] for i in (*ends, *rng.permutation(range(1, len(batches) - 1)))]
 
-    def longest(self) -> np.ndarray:
+    def sample_inputs(self) -> np.ndarray:
         """The inputs of one batch from the bucket of the longest sequences."""
         return self[max(range(len(self)), key=lambda index: self._batches[index][1][1])][0]
 

@@ -7,8 +7,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from seqkit.data.files import files_in, read_text
 from seqkit.data.tables import as_list, is_frame
-from seqkit.data.texts import TextReader, files_in, is_iterable, read_text
+from seqkit.data.texts import TextReader, is_iterable
 from seqkit.errors import InputError
 
 _MAX_HELD_OUT = 1_000_000  # characters

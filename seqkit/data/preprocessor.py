@@ -7,8 +7,11 @@ from typing import Any, ClassVar, Self
 from seqkit.errors import InputError
 from seqkit.options import Options as NoOptions
 
-Run = Callable[[Any], Any]
-"""A network, from a padded batch to a row of outputs for each row. Each is an array or a dict."""
+Run = Callable[..., Any]
+"""A network, from a padded batch to a row of outputs for each row. Each is an array or a dict.
+
+Where a task deploys several models, a second argument names one.
+"""
 
 
 class Preprocessor(ABC):
@@ -44,8 +47,11 @@ class Preprocessor(ABC):
         """The task's metrics for the answers that `predict` gives on `data`."""
 
     @abstractmethod
-    def probes(self) -> list[Any]:
-        """Synthetic network inputs, each a batch of one, for checking an export."""
+    def probes(self) -> list[Any] | dict[str, list[Any]]:
+        """Synthetic network inputs, each a batch of one, for checking an export.
+
+        Where a task deploys several models, a list for each of their names.
+        """
 
     @abstractmethod
     def get_config(self) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from seqkit.data.files import files_in, is_hidden, read_text
 from seqkit.data.labels import Label
 from seqkit.data.tables import Column, as_list, is_frame, read_columns
 from seqkit.errors import InputError
@@ -163,25 +164,7 @@ def _refuse_outer_folders(root: Path, folders: list[Path]) -> None:
 
 
 def _subfolders(folder: Path) -> list[Path]:
-    return [p for p in sorted(folder.iterdir()) if p.is_dir() and not _is_hidden(p.name)]
-
-
-def files_in(folder: Path) -> list[Path]:
-    files = (path for path in sorted(folder.rglob("*")) if path.is_file())
-    return [file for file in files if not any(map(_is_hidden, file.relative_to(folder).parts))]
-
-
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text ({error}). Save it as UTF-8.") from error
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
-
-
-def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or name in ("__MACOSX", "Thumbs.db", "desktop.ini")
+    return [p for p in sorted(folder.iterdir()) if p.is_dir() and not is_hidden(p.name)]
 
 
 def _is_missing(value: Any) -> bool:

@@ -16,47 +16,59 @@ from seqkit.runtime import metadata
 
 
 def convert(job: dict[str, Any], draft: Path) -> dict[str, Any]:
-    """Writes `draft`; returns its ops and, for each batch of the job, LiteRT's outputs."""
-    saved = draft.with_name("saved_model")
+    """Writes `draft`; returns its ops and, for each batch of each signature, LiteRT's outputs."""
+    saved, parts = draft.with_name("saved_model"), job["signatures"]
     with kernels.use_path("portable"):
-        names = _save_signature(job, saved)
-    converter = tf.lite.TFLiteConverter.from_saved_model(str(saved), [metadata.SIGNATURE])
+        described = _save(parts, saved)
+    converter = tf.lite.TFLiteConverter.from_saved_model(str(saved), list(parts))
     # What has no builtin op then keeps its TensorFlow name, so that it can be reported.
     converter.allow_custom_ops = True
     if job["quantize"] == "dynamic":
         converter.optimizations = [tf.lite.Optimize.DEFAULT]
     model = flatbuffer_utils.read_model_from_bytearray(converter.convert())
     ops = _builtin_ops(model)
-    stored = {key: job[key] for key in ("quantize", "inputs", "preprocessor")}
-    metadata.attach(model, {**stored, "outputs": names})
+    stored = {key: job[key] for key in ("quantize", "preprocessor")}
+    metadata.attach(model, {**stored, "signatures": described})
     draft.write_bytes(flatbuffer_utils.convert_object_to_bytearray(model))
-    return {"ops": ops, "outputs": _run(draft, job["batches"])}
+    return {"ops": ops, "outputs": {n: _run(draft, n, p["batches"]) for n, p in parts.items()}}
 
 
-def _save_signature(job: dict[str, Any], saved: Path) -> list[str]:
-    """Writes the job's model as a SavedModel with a batch of one; returns its outputs' names."""
-    names: list[str] = []
-
-    def arranged(flat: Any) -> Any:
-        return keras.tree.pack_sequence_as(job["layout"], flat)
-
-    def predict(*flat: tf.Tensor) -> dict[str, tf.Tensor]:
-        outputs = model(arranged(flat), training=False)
-        names[:] = signature.output_names(outputs)
-        return dict(zip(names, keras.tree.flatten(outputs), strict=True))
-
-    model = transfer.unpack(job["model"], arranged(job["batches"][0]))
+def _save(parts: dict[str, Any], saved: Path) -> dict[str, Any]:
+    """Writes a SavedModel with a batch of one; returns each signature's inputs and outputs."""
+    models = {
+        name: transfer.unpack(part["model"], _arranged(part, part["batches"][0]))
+        for name, part in parts.items()
+    }
     # From here on, this process only traces.
     backends.current().scan = loop.scan
     keras.layers.TimeDistributed.call = loop.time_distributed
-    specs = [tf.TensorSpec(spec["shape"], spec["dtype"], spec["name"]) for spec in job["inputs"]]
-    function = tf.function(predict, autograph=False).get_concrete_function(*specs)
-    # Saving the model itself would walk and store all of its layers.
+    functions, described = {}, {}
+    for name, part in parts.items():
+        functions[name], outputs = _trace(models[name], part)
+        described[name] = {"inputs": part["inputs"], "outputs": outputs}
+    # Saving the models themselves would walk and store all of their layers.
     holder = tf.Module()
-    holder.weights = list(function.variables)
+    holder.weights = [weight for function in functions.values() for weight in function.variables]
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-    tf.saved_model.save(holder, str(saved), {metadata.SIGNATURE: function}, options)
-    return names
+    tf.saved_model.save(holder, str(saved), functions, options)
+    return described
+
+
+def _trace(model: keras.Model, part: dict[str, Any]) -> tuple[Any, list[str]]:
+    """A concrete function, and its outputs' names."""
+    names: list[str] = []
+
+    def predict(*flat: tf.Tensor) -> dict[str, tf.Tensor]:
+        outputs = model(_arranged(part, flat), training=False)
+        names[:] = signature.output_names(outputs)
+        return dict(zip(names, keras.tree.flatten(outputs), strict=True))
+
+    specs = [tf.TensorSpec(spec["shape"], spec["dtype"], spec["name"]) for spec in part["inputs"]]
+    return tf.function(predict, autograph=False).get_concrete_function(*specs), names
+
+
+def _arranged(part: dict[str, Any], flat: Any) -> Any:
+    return keras.tree.pack_sequence_as(part["layout"], flat)
 
 
 def _builtin_ops(model: Any) -> tuple[str, ...]:
@@ -70,10 +82,10 @@ def _builtin_ops(model: Any) -> tuple[str, ...]:
     return tuple(sorted({flatbuffer_utils.opcode_to_name(model, index) for index in indices}))
 
 
-def _run(draft: Path, batches: list[list[np.ndarray]]) -> list[list[np.ndarray]]:
+def _run(draft: Path, name: str, batches: list[list[np.ndarray]]) -> list[list[np.ndarray]]:
     try:
         exported = runtime.load(draft)
-        outputs = [exported.run(*batch) for batch in batches]
+        outputs = [exported.run(*batch, signature=name) for batch in batches]
     except (InputError, RuntimeError) as error:
         raise ExportError(
             f"The converted model does not run in LiteRT, so no file was written: "

@@ -8,6 +8,7 @@ import keras
 import numpy as np
 
 from seqkit.errors import InputError
+from seqkit.layers.explicit_state import declared_inputs
 
 # Less than a block of the exported loop, one exactly, and several. Eight steps leave room for
 # a convolution or pooling without padding.
@@ -18,8 +19,8 @@ def inputs_of(model: keras.Model) -> Any:
     """The model's symbolic inputs, laid out as it takes them."""
     if isinstance(model, keras.Function):
         return model.input
-    if getattr(model, "inputs", None):
-        return model.inputs[0]
+    if declared := declared_inputs(model):
+        return declared[0]
     raise InputError(
         f"The model {model.name!r} does not declare its inputs. Describe them, as in "
         "to_tflite(model, path, inputs=keras.Input((None, features)))."

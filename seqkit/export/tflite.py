@@ -6,7 +6,7 @@ import os
 import pickle
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -17,7 +17,6 @@ import numpy as np
 
 from seqkit import processes
 from seqkit.errors import ExportError, InputError, MissingExtraError
-from seqkit.keras_imports import spare_tensorflow
 
 if TYPE_CHECKING:
     import keras
@@ -48,12 +47,12 @@ class Report:
 
 
 def to_tflite(
-    model: keras.Model,
+    model: keras.Model | Mapping[str, keras.Model],
     path: str | os.PathLike,
     quantize: str = "none",
     *,
     inputs: Any = None,
-    samples: Sequence[Any] | None = None,
+    samples: Sequence[Any] | Mapping[str, Sequence[Any]] | None = None,
     tolerance: float | None = None,
     preprocessor: Preprocessor | None = None,
 ) -> Report:
@@ -65,6 +64,8 @@ def to_tflite(
     >>> to_tflite(model, "model.tflite", quantize="dynamic").size
 
     Args:
+        model: One model, for the signature "predict", or several by their signatures' names.
+            `inputs` and `samples` then go by those names too.
         quantize: "none" for float32, or "dynamic" for 8-bit weights.
         inputs: `keras.Input`s laid out like the model's argument; a subclassed model needs them.
         samples: Batches on which to compare the file with the model, instead of random ones.
@@ -74,44 +75,38 @@ def to_tflite(
     """
     path = Path(path)
     check_export(path, quantize)
-    import keras
+    from seqkit.export.job import Signature
 
-    from seqkit.export import signature, transfer
-
-    if not isinstance(model, keras.Model):
-        raise InputError(
-            f"to_tflite takes a keras.Model; got {type(model).__name__}. "
-            "For a template, call its `export` method."
-        )
-    spare_tensorflow()
-    parts = transfer.parts(model)
-    layers = [part for part in parts if isinstance(part, keras.Layer)]
-    _refuse_stateful(layers)
+    if samples is None and preprocessor:
+        samples = preprocessor.probes()
+    several = isinstance(model, Mapping)
+    models, all_inputs, all_samples = (
+        (value or {}) if several else {"predict": value} for value in (model, inputs, samples)
+    )
+    if not models or not all(isinstance(name, str) and name.isidentifier() for name in models):
+        raise InputError(f"Name each signature like a Python variable; got {list(models)}.")
+    parts = {
+        name: Signature(one, all_inputs.get(name), all_samples.get(name))
+        for name, one in models.items()
+    }
     if tolerance is None:
-        half = any(layer.compute_dtype.endswith("16") for layer in layers)
+        half = any(part.has_half_precision for part in parts.values())
         tolerance = max(TOLERANCES[quantize], HALF_PRECISION_TOLERANCE * half)
-    inputs = signature.inputs_of(model) if inputs is None else inputs
-    if samples is None:
-        samples = preprocessor.probes() if preprocessor else signature.probes(inputs, layers)
-    batches = signature.flat_batches(inputs, samples)
     job = {
-        "model": transfer.pack(model, parts),
-        "layout": keras.tree.pack_sequence_as(inputs, range(len(batches[0]))),
-        "inputs": signature.describe(inputs),
+        "signatures": {name: part.job for name, part in parts.items()},
         "quantize": quantize,
         "preprocessor": preprocessor.to_dict() if preprocessor else None,
-        "batches": batches,
     }
     path.parent.mkdir(parents=True, exist_ok=True)
     # Beside the destination, since a rename is atomic only within one file system.
     with tempfile.TemporaryDirectory(prefix=".exporting-", dir=path.parent) as scratch:
         folder = Path(scratch).absolute()
         with _converting(job, folder):
-            expected = [_predict(model, inputs, batch) for batch in batches]
+            expected = {name: part.expected() for name, part in parts.items()}
         result = pickle.loads((folder / RESULT).read_bytes())
         if "problem" in result:
             raise ExportError(result["problem"])
-        error = _largest_error(expected, result["outputs"])
+        error = float(np.max([_largest_error(expected[n], result["outputs"][n]) for n in parts]))
         if not error <= tolerance:
             hint = 'quantize="none"' if quantize != "none" else "`seqkit.accelerate(model)`"
             raise ExportError(
@@ -143,15 +138,6 @@ def check_export(path: str | os.PathLike, quantize: str = "none") -> None:
         raise InputError(f"{nearest} is not a writable folder. Choose another place for {path}.")
 
 
-def _refuse_stateful(layers: list[keras.Layer]) -> None:
-    for layer in layers:
-        if getattr(layer, "stateful", False):
-            raise ExportError(
-                f"The layer {layer.name!r} has stateful=True, and an exported file keeps nothing "
-                "between calls. Turn that off, and export seqkit.layers.with_state(model)."
-            )
-
-
 @contextmanager
 def _converting(job: dict[str, Any], folder: Path) -> Iterator[None]:
     """Runs the converter while the body runs, and then waits for it."""
@@ -174,19 +160,6 @@ def _converting(job: dict[str, Any], folder: Path) -> Iterator[None]:
             f"The converter {processes.ending(child, folder / LOG)}\n"
             "No file was written, and the model is unchanged."
         )
-
-
-def _predict(model: keras.Model, inputs: Any, batch: list[np.ndarray]) -> list[np.ndarray]:
-    import keras
-
-    outputs = model.predict_on_batch(keras.tree.pack_sequence_as(inputs, batch))
-    arrays = [np.asarray(output).astype(np.float64) for output in keras.tree.flatten(outputs)]
-    if not all(np.isfinite(array).all() for array in arrays):
-        raise ExportError(
-            "The model's own outputs are not finite, so a file cannot be compared with it. "
-            "Check its weights, or pass `samples` that suit it."
-        )
-    return arrays
 
 
 def _largest_error(expected: list[list[np.ndarray]], actual: list[list[np.ndarray]]) -> float:

@@ -10,7 +10,6 @@ from seqkit.errors import InputError
 
 FORMAT = 1
 NAME = b"seqkit"
-SIGNATURE = "predict"
 
 
 def read(content: bytes, source: str) -> dict[str, Any]:

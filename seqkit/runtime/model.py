@@ -37,7 +37,9 @@ class ExportedModel:
                 f"{path} is damaged or is not a TFLite file. Give one written by `seqkit export`."
             ) from error
         self.metadata = metadata.read(content, str(path))
-        self._signature = interpreter.get_signature_runner(metadata.SIGNATURE)
+        self._runners = {
+            name: interpreter.get_signature_runner(name) for name in self.metadata["signatures"]
+        }
         self._lock = threading.Lock()
 
     @cached_property
@@ -68,39 +70,51 @@ class ExportedModel:
             return partial(getattr(self.preprocessor, name), self._run_batch)
         raise AttributeError(f"This exported model has no attribute {name!r}.")
 
-    def run(self, *inputs: Any) -> Any:
+    def run(self, *inputs: Any, signature: str | None = None) -> Any:
         """The network's outputs for a batch: an array, or a dict by name if there are several.
 
         Args:
-            *inputs: One array `(batch, ...)` for each of `metadata["inputs"]`, in that order.
+            *inputs: One array `(batch, ...)` for each input, in the order of `metadata`.
+            signature: Which to run, if the file has several.
         """
-        specs, names = self.metadata["inputs"], self.metadata["outputs"]
-        arrays = _checked(inputs, specs)
+        signature = self._chosen(signature)
+        specs, names = (self.metadata["signatures"][signature][k] for k in ("inputs", "outputs"))
+        arrays = dict(zip((spec["name"] for spec in specs), _checked(inputs, specs), strict=True))
         # The graph has a batch of one: the converter needs that for a loop of builtin ops.
         rows = [
-            self._invoke({s["name"]: a[row : row + 1] for s, a in zip(specs, arrays, strict=True)})
-            for row in range(len(arrays[0]))
+            self._invoke(signature, {name: a[row : row + 1] for name, a in arrays.items()})
+            for row in range(len(inputs[0]))
         ]
         outputs = {name: np.concatenate([row[name] for row in rows]) for name in names}
         return outputs if len(names) > 1 else outputs[names[0]]
 
-    def _invoke(self, row: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    def _chosen(self, signature: str | None) -> str:
+        known = list(self._runners)
+        if signature is None and len(known) == 1:
+            return known[0]
+        if signature is None or signature not in known:
+            raise InputError(f"signature must be one of {known}; got {signature!r}.")
+        return signature
+
+    def _invoke(self, signature: str, row: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         try:
             with self._lock:
-                return self._signature(**row)
+                return self._runners[signature](**row)
         except RuntimeError as error:
             shapes = {name: array.shape for name, array in row.items()}
             raise InputError(f"LiteRT cannot run the file on inputs {shapes}: {error}") from error
 
-    def _run_batch(self, batch: Any) -> Any:
+    def _run_batch(self, batch: Any, signature: str | None = None) -> Any:
+        run = partial(self.run, signature=signature)
         if isinstance(batch, dict):
-            return self.run(*(batch[spec["name"]] for spec in self.metadata["inputs"]))
+            specs = self.metadata["signatures"][self._chosen(signature)]["inputs"]
+            return run(*(batch[spec["name"]] for spec in specs))
         if batch.ndim != 2 or batch.dtype.kind != "i":
-            return self.run(batch)
+            return run(batch)
         # Rows of ids run without their padding, as in an app, and each distinct row once.
         lengths = ((batch != 0) * np.arange(1, batch.shape[1] + 1)).max(axis=1, initial=1)
         rows = {row.tobytes(): row[None, :n] for row, n in zip(batch, lengths, strict=True)}
-        outputs = {key: self.run(row) for key, row in rows.items()}
+        outputs = {key: run(row) for key, row in rows.items()}
         return np.concatenate([outputs[row.tobytes()] for row in batch])
 
 

@@ -73,8 +73,8 @@ class Template(ABC):
         return self._fitted(self._model)
 
     @property
-    def deployed(self) -> keras.Model:
-        """What answers and is exported: `model`, unless the task puts something around it."""
+    def deployed(self) -> Any:
+        """What answers and is exported: `model`, a model around it, or several by name."""
         return self.model
 
     @abstractmethod
@@ -162,9 +162,9 @@ class Template(ABC):
                 )
         return self
 
-    def run(self, batch: Any) -> Any:
-        """The network's outputs for one padded batch."""
-        return self.deployed.predict_on_batch(batch)
+    def run(self, batch: Any, signature: str | None = None) -> Any:
+        """The outputs for one padded batch of what is `deployed`, or of its model `signature`."""
+        return (self.deployed[signature] if signature else self.deployed).predict_on_batch(batch)
 
     def predict(self, inputs: Any, **options: Any) -> list[Any]:
         """The answers for raw inputs. `options` are those of the preprocessor's `Options`."""

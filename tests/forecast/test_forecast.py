@@ -6,10 +6,9 @@ import pandas as pd
 import pytest
 
 import seqkit
-from seqkit.data.timeseries.layout import DataWarning
-from seqkit.errors import InputError
+from seqkit.errors import DataWarning, InputError
 from seqkit.templates import Forecast
-from seqkit.templates.forecast.dataset import WindowDataset
+from seqkit.templates.forecast.batches import WindowBatches
 from seqkit.templates.forecast.paths import Paths
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -95,7 +94,7 @@ def test_gaps_are_reported_and_masked(trained):
     expected = train.past(index)[:, -1:] + np.arange(1, 9)
     expected[~np.isin(expected, hours[: len(train.series[0])])] = np.nan
     np.testing.assert_array_equal(train.targets(index), expected)
-    _, targets, weights = WindowDataset(train, 256, False, 0)[0]
+    _, targets, weights = WindowBatches(train, 256, False, 0)[0]
     assert 0 < weights.mean() < 1
     assert (targets[weights == 1] > 0).all()
 

@@ -9,8 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seqkit.data.timeseries.layout import DataWarning
-from seqkit.errors import InputError
+from seqkit.errors import DataWarning, InputError
 from seqkit.templates import Forecast
 
 pytestmark = [pytest.mark.once, pytest.mark.filterwarnings("ignore::UserWarning")]

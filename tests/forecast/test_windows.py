@@ -7,8 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from seqkit.data.timeseries.layout import DataWarning
-from seqkit.errors import InputError
+from seqkit.errors import DataWarning, InputError
 from seqkit.templates import Forecast
 
 pytestmark = [pytest.mark.once, pytest.mark.filterwarnings("ignore::UserWarning")]

@@ -5,16 +5,9 @@ from __future__ import annotations
 import re
 import warnings
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from seqkit.data.tables import Column
-
-if TYPE_CHECKING:
-    pass
-
-
-class DataWarning(UserWarning):
-    """Something in the data that was handled, and that its owner should know about."""
+from seqkit.errors import DataWarning
 
 
 @dataclass(frozen=True)

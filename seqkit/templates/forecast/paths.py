@@ -8,7 +8,7 @@ import numpy as np
 from seqkit.data import Run
 from seqkit.data.timeseries.forecasting import Forecasting, pinball
 from seqkit.data.timeseries.windows import Batch, Windows
-from seqkit.templates.forecast.dataset import scaled_targets
+from seqkit.templates.forecast.batches import scaled_targets
 from seqkit.templates.forecast.layers import Calibration
 
 _LINEAR_REACH = 1536

@@ -149,16 +149,17 @@ class Forecast(Template):
     def train(
         self, train: Windows, validation: Windows, callbacks: list[keras.callbacks.Callback]
     ) -> dict[str, list[float]]:
-        from seqkit.templates.forecast.dataset import WindowDataset
+        from seqkit.templates.forecast.batches import WindowBatches
         from seqkit.templates.forecast.layers import Pinball
         from seqkit.templates.forecast.paths import Paths
+        from seqkit.training.dataset import fit_batches
         from seqkit.training.keep_best import KeepBest
 
         config = self.config
         paths = Paths(self.model, self.run, self.preprocessor, validation)
         paths.fit_linear(train)
         batch_size = config.batch_size or min(128, max(32, len(train) // 256))
-        dataset = WindowDataset(train, batch_size, config.mirror, config.seed)
+        batches = WindowBatches(train, batch_size, config.mirror, config.seed)
         levels = self.preprocessor.levels
         members = paths.network.output.shape[-1] // len(levels)
         paths.network.compile(self.build_optimizer(), Pinball(levels * members))
@@ -169,17 +170,7 @@ class Forecast(Template):
             paths.calibration.weights,
             _LEAST_STEPS,
         )
-        paths.network.sample_inputs = dataset.sample_inputs
-        try:
-            history = paths.network.fit(
-                dataset,
-                epochs=config.epochs,
-                shuffle=False,
-                verbose=0,
-                callbacks=[keep_best, *callbacks],
-            ).history
-        finally:
-            del paths.network.sample_inputs  # It holds the training data.
+        history = fit_batches(paths.network, batches, config.epochs, [keep_best, *callbacks])
         paths.calibrate_short_histories()
         if self.tracked:
             figure = self.preprocessor.draw(self.run, validation.series, backtest=True)

@@ -161,7 +161,7 @@ class Sentiment(Template):
         from seqkit.data.batching import Buckets
         from seqkit.templates.sentiment.padding import warn_if_padding_counts
         from seqkit.templates.sentiment.paths import Paths
-        from seqkit.training.dataset import BucketDataset
+        from seqkit.training.dataset import fit_batches
         from seqkit.training.keep_best import KeepBest
 
         config = self.config
@@ -173,18 +173,10 @@ class Sentiment(Template):
             from_logits=True, reduction="mean_with_sample_weight"
         )
         paths.network.compile(self.build_optimizer(), loss)
-        sample = buckets.longest()
-        paths.network.sample_inputs = lambda: sample  # For GradientFlow.
         keep_best = KeepBest(
             paths.validate, config.patience, config.averaging, paths.blend.weights, _LEAST_STEPS
         )
-        history = paths.network.fit(
-            BucketDataset(buckets),
-            epochs=config.epochs,
-            shuffle=False,
-            verbose=0,
-            callbacks=[keep_best, *callbacks],
-        ).history
+        history = fit_batches(paths.network, buckets, config.epochs, [keep_best, *callbacks])
         warn_if_padding_counts(paths.network, train.sequences)
         return history
 

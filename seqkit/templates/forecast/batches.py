@@ -1,12 +1,10 @@
-"""Feeds random windows to `keras.Model.fit`."""
+"""Random windows to train on."""
 
 from typing import Any
 
-import keras
 import numpy as np
 
 from seqkit.data.timeseries.windows import Batch, Windows
-from seqkit.training.dataset import keep_freed_memory
 
 # After a nearly flat window, a target can be any number of its units away. A quantile loss has
 # the same gradient wherever beyond the forecast that is.
@@ -19,11 +17,10 @@ def scaled_targets(windows: Windows, index: np.ndarray, batch: Batch) -> np.ndar
     return np.clip(batch.scaled(windows.targets(index)), -_FARTHEST, _FARTHEST).astype(np.float32)
 
 
-class WindowDataset(keras.utils.PyDataset):
+class WindowBatches:
     """Batches of inputs, targets, and weights that are 0 for missing targets."""
 
     def __init__(self, windows: Windows, batch_size: int, mirror: bool, seed: int) -> None:
-        super().__init__()
         self.windows, self.batch_size, self.mirror, self.seed = windows, batch_size, mirror, seed
         self._epoch = 0
 
@@ -32,8 +29,6 @@ class WindowDataset(keras.utils.PyDataset):
         return min(max(len(self.windows) // (2 * self.batch_size), 60), 1000)
 
     def __getitem__(self, number: int) -> tuple[Any, ...]:
-        if number == 0:
-            keep_freed_memory()
         rng = np.random.default_rng([self.seed, self._epoch, number])
         index = rng.integers(len(self.windows), size=self.batch_size)
         past = self.windows.past(index)
@@ -49,8 +44,8 @@ class WindowDataset(keras.utils.PyDataset):
             targets *= signs
         return batch.inputs, np.nan_to_num(targets), (~np.isnan(targets)).astype(np.float32)
 
-    def on_epoch_end(self) -> None:
-        self._epoch += 1
+    def shuffle(self, epoch: int) -> None:
+        self._epoch = epoch
 
     def sample_inputs(self) -> dict[str, np.ndarray]:
         return self[0][0]

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from seqkit.errors import InputError
@@ -12,6 +13,16 @@ Run = Callable[..., Any]
 
 Where a task deploys several models, a second argument names one.
 """
+
+
+@dataclass(frozen=True)
+class RowByRow:
+    """A `Run` that takes one row at a time, so that filling a batch only wastes time."""
+
+    run: Run
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.run(*arguments)
 
 
 class Preprocessor(ABC):

@@ -28,6 +28,7 @@ class TiedEmbedding(keras.Layer):
         tokens, size: The shape of the table.
         samples: None for the whole softmax in training too.
         scale: Multiplies the vectors that are read, and not the logits.
+        smoothing: The share of each target that training spreads over all tokens.
     """
 
     def __init__(
@@ -37,11 +38,12 @@ class TiedEmbedding(keras.Layer):
         samples: int | None = None,
         scale: float = 1.0,
         seed: int | None = None,
+        smoothing: float = 0.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.tokens, self.size = positive_integer("tokens", tokens), positive_integer("size", size)
-        self.samples, self.scale, self.seed = samples, scale, seed
+        self.samples, self.scale, self.seed, self.smoothing = samples, scale, seed, smoothing
         self.seed_generator = keras.random.SeedGenerator(seed)
         small = keras.initializers.RandomUniform(-0.03, 0.03, seed=seed)
         self.embeddings = self.add_weight(
@@ -74,17 +76,23 @@ class TiedEmbedding(keras.Layer):
         features = ops.reshape(inputs, (-1, self.size))
         wanted = ops.reshape(ops.cast(targets, "int32"), (-1,))
         if training and self._samples_few:
-            losses = self._sampled(features, wanted)
+            losses, right = self._sampled(features, wanted)
         else:
             logits = _logits(features, self.embeddings, self.bias)
             losses = ops.sparse_categorical_crossentropy(wanted, logits, from_logits=True)
+            right = ops.take_along_axis(logits, wanted[:, None], axis=1)[:, 0]
+        if training and self.smoothing:
+            # The mean of all logits is the logit of the mean vector, so no token need be scored.
+            mean = ops.mean(self.embeddings, axis=0, keepdims=True)
+            losses += self.smoothing * (right - _logits(features, mean, ops.mean(self.bias))[:, 0])
         return ops.reshape(losses, (*ops.shape(targets), 1))
 
     @property
     def _samples_few(self) -> bool:
         return self.samples is not None and 2 * self.samples <= self.tokens
 
-    def _sampled(self, features: Tensor, wanted: Tensor) -> Tensor:
+    def _sampled(self, features: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:
+        """The losses, and the targets' logits."""
         # Systematic sampling: evenly spaced points along the chances, laid end to end.
         start = keras.random.uniform((), dtype="float32", seed=self.seed_generator)
         points = ops.arange(self.samples, dtype="float32") + start
@@ -99,7 +107,7 @@ class TiedEmbedding(keras.Layer):
             features, rows[:count], bias[:count] - ops.log(ops.take(self.chances, drawn))
         )
         others = ops.where(ops.equal(drawn, wanted[:, None]), -1e9, others)
-        return ops.softplus(ops.logsumexp(others, axis=1) - right)
+        return ops.softplus(ops.logsumexp(others, axis=1) - right), right
 
     def compute_output_spec(
         self, inputs: Any, targets: Any = None, reverse: bool = False, training: bool = False
@@ -109,7 +117,7 @@ class TiedEmbedding(keras.Layer):
         return keras.KerasTensor((*inputs.shape[:-1], self.tokens if targets is None else 1))
 
     def get_config(self) -> dict[str, Any]:
-        names = ("tokens", "size", "samples", "scale", "seed")
+        names = ("tokens", "size", "samples", "scale", "seed", "smoothing")
         return super().get_config() | {name: getattr(self, name) for name in names}
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from seqkit.data import Preprocessor
+from seqkit.data.preprocessor import RowByRow
 from seqkit.errors import InputError, MissingExtraError
 from seqkit.runtime import metadata
 
@@ -54,20 +55,20 @@ class ExportedModel:
 
     def predict(self, inputs: Any, **options: Any) -> list[Any]:
         """The answers for raw inputs."""
-        return self.preprocessor.predict(self._run_batch, inputs, **options)
+        return self.preprocessor.predict(self._run, inputs, **options)
 
     def describe(self, inputs: Any, **options: Any) -> list[dict[str, Any]]:
         """Like `predict`, as JSON-ready records that also hold the input and the scores."""
-        return self.preprocessor.describe(self._run_batch, inputs, **options)
+        return self.preprocessor.describe(self._run, inputs, **options)
 
     def evaluate(self, *data: Any) -> dict[str, float]:
         """The task's metrics on labelled `data`."""
-        return self.preprocessor.evaluate(self._run_batch, *data)
+        return self.preprocessor.evaluate(self._run, *data)
 
     def __getattr__(self, name: str) -> Any:
         """The task's own verbs, such as `generate`."""
         if vars(self).get("metadata", {}).get("preprocessor") and name in self.preprocessor.verbs:
-            return partial(getattr(self.preprocessor, name), self._run_batch)
+            return partial(getattr(self.preprocessor, name), self._run)
         raise AttributeError(f"This exported model has no attribute {name!r}.")
 
     def run(self, *inputs: Any, signature: str | None = None) -> Any:
@@ -87,6 +88,10 @@ class ExportedModel:
         ]
         outputs = {name: np.concatenate([row[name] for row in rows]) for name in names}
         return outputs if len(names) > 1 else outputs[names[0]]
+
+    @property
+    def _run(self) -> RowByRow:
+        return RowByRow(self._run_batch)
 
     def _chosen(self, signature: str | None) -> str:
         known = list(self._runners)

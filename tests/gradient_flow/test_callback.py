@@ -89,7 +89,7 @@ def test_a_model_that_is_built_by_fit_is_reported_with_the_weights_that_it_ends_
 @pytest.mark.once
 def test_a_template_samples_its_longest_sequences():
     sequences = [np.ones(length, int) for length in [2, 30, 3, 2, 29, 3]]
-    batch = Buckets(sequences, np.zeros(6), 2, count=2, seed=0).longest()
+    batch = Buckets(sequences, np.zeros(6), 2, count=2, seed=0).sample_inputs()
     assert sorted(batch.sum(axis=1)) == [29, 30]
 
 

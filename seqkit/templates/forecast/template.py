@@ -53,7 +53,7 @@ class Forecast(Template):
         """The forecast after each series, or with `backtest` the one for its last steps."""
         return self.preprocessor.plot(self.run, inputs, backtest)
 
-    def run(self, batch: Any) -> np.ndarray:
+    def run(self, batch: Any, signature: str | None = None) -> np.ndarray:
         count = len(batch["history"])
         size = next((size for size in _RUN_SIZES if size >= count), _RUN_SIZES[-1])
         pieces = [np.arange(start, start + size) % count for start in range(0, count, size)]

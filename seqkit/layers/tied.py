@@ -91,13 +91,17 @@ class TiedEmbedding(keras.Layer):
     def _samples_few(self) -> bool:
         return self.samples is not None and 2 * self.samples <= self.tokens
 
-    def _sampled(self, features: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:
-        """The losses, and the targets' logits."""
+    def draw(self) -> Tensor:
+        """`samples` ids in ascending order. Each is among them with its own chance."""
         # Systematic sampling: evenly spaced points along the chances, laid end to end.
         start = keras.random.uniform((), dtype="float32", seed=self.seed_generator)
         points = ops.arange(self.samples, dtype="float32") + start
         drawn = ops.searchsorted(ops.cumsum(self.chances), points, side="right")
-        drawn = ops.minimum(ops.cast(drawn, "int32"), self.tokens - 1)
+        return ops.minimum(ops.cast(drawn, "int32"), self.tokens - 1)
+
+    def _sampled(self, features: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:
+        """The losses, and the targets' logits."""
+        drawn = self.draw()
         # One lookup, since each costs a pass over the table's gradient.
         both = ops.concatenate([drawn, wanted])
         rows, bias = ops.take(self.embeddings, both, axis=0), ops.take(self.bias, both)
@@ -124,7 +128,7 @@ class TiedEmbedding(keras.Layer):
 @keras.saving.register_keras_serializable("seqkit")
 def given_loss(targets: Tensor, losses: Tensor) -> Tensor:
     """The Keras loss for a model whose output is its loss."""
-    return losses[:, 0]
+    return losses[..., 0]
 
 
 def _logits(features: Tensor, rows: Tensor, bias: Tensor) -> Tensor:

@@ -1,9 +1,11 @@
 """Decides which spellings of a label are one class."""
 
+import math
 import re
 import warnings
 from collections import Counter
 from collections.abc import Iterable
+from typing import Any
 
 from seqkit.data.tokenizer import normalize
 from seqkit.errors import InputError
@@ -15,6 +17,21 @@ Label = str | int | float | bool
 def label_key(label: Label) -> str:
     """Equal for `Good` and `good`, and for 1, "1" and "1.0"; not for "007" and "7"."""
     return re.sub(r"^(-?\d+)\.0+$", r"\1", normalize(str(label)))
+
+
+def checked_label(label: Any, where: str, content: str) -> Label:
+    """The label of the row `where`, which holds `content`."""
+    label = label.strip() if isinstance(label, str) else label
+    if is_missing(label) or label == "":
+        raise InputError(f"{where} has no label ({content}). Label it or remove it.")
+    if not isinstance(label, Label):
+        raise InputError(f"{where} has the label {label!r:.60}. Use a string or a number.")
+    # A frame turns whole numbers into floats at the first chance.
+    return int(label) if isinstance(label, float) and label.is_integer() else label
+
+
+def is_missing(value: Any) -> bool:
+    return value is None or (isinstance(value, float) and math.isnan(value))
 
 
 def find_classes(labels: Iterable[Label]) -> list[Label]:

@@ -14,6 +14,11 @@ def classification_metrics(true: np.ndarray, predicted: np.ndarray) -> dict[str,
     }
 
 
+def confusion_matrix(true: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
+    """Counts, with a row for each true class and a column for each predicted one."""
+    return np.bincount(true * classes + predicted, minlength=classes**2).reshape(classes, classes)
+
+
 def cross_entropy(true: np.ndarray, probabilities: np.ndarray) -> float:
     """The mean negative log probability of the true class."""
     return float(-np.log(np.maximum(probabilities[np.arange(len(true)), true], 1e-30)).mean())

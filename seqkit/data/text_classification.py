@@ -2,18 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from functools import cache
 from typing import Any, Self
 
 import numpy as np
 
 from seqkit.data.batching import run_in_batches
-from seqkit.data.labels import Label, label_key
+from seqkit.data.classification import Classification
+from seqkit.data.labels import Label
 from seqkit.data.metrics import classification_metrics
-from seqkit.data.preprocessor import Preprocessor, Run
+from seqkit.data.preprocessor import Run
 from seqkit.data.texts import TextReader
 from seqkit.data.tokenizer import Tokenizer
-from seqkit.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class Examples:
 
 
 @dataclass(frozen=True)
-class TextClassification(Preprocessor):
+class TextClassification(Classification):
     """For a network from int32 ids `(batch, steps)`, padded with 0, to class probabilities."""
 
     kind = "text-classification"
@@ -40,35 +39,18 @@ class TextClassification(Preprocessor):
 
     def examples(self, texts: Sequence[str], labels: Sequence[Label]) -> Examples:
         """Encodes labelled texts."""
-        classes = {label_key(label): index for index, label in enumerate(self.labels)}
-        keys = list(map(cache(label_key), labels))
-        if unknown := sorted(set(keys) - set(classes)):
-            raise InputError(
-                f"The labels {unknown[:10]} were not in the training data, which had "
-                f"{self.labels[:20]}. Respell or remove those rows, or train a new model on them."
-            )
-        targets = np.array([classes[key] for key in keys], np.int32)
-        return Examples(self.tokenizer.encode(texts), targets)
+        return Examples(self.tokenizer.encode(texts), self.targets(labels))
 
     def probabilities(self, run: Run, inputs: Any) -> np.ndarray:
-        """An array `(inputs, classes)`, with the columns in the order of `labels`."""
         sequences = self.tokenizer.encode(self.reader.unlabelled(inputs))
         if not sequences:
             return np.zeros((0, len(self.labels)), np.float32)
         return run_in_batches(run, sequences)
 
-    def predict(self, run: Run, inputs: Any) -> list[Label]:
-        return [self.labels[index] for index in self.probabilities(run, inputs).argmax(axis=1)]
-
     def describe(self, run: Run, inputs: Any) -> list[dict[str, Any]]:
         texts = self.reader.unlabelled(inputs)
         return [
-            {
-                "text": text,
-                "label": self.labels[row.argmax()],
-                "probability": float(row.max()),
-                "probabilities": dict(zip(map(str, self.labels), row.tolist(), strict=True)),
-            }
+            {"text": text, **self.verdict(row)}
             for text, row in zip(texts, self.probabilities(run, texts), strict=True)
         ]
 

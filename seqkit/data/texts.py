@@ -1,16 +1,15 @@
 """Reads texts, with or without labels, from tables, folders and Python values."""
 
-import math
 import warnings
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from seqkit.data.files import files_in, is_hidden, read_text
-from seqkit.data.labels import Label
+from seqkit.data.files import files_in, read_text
+from seqkit.data.folders import label_folders
+from seqkit.data.labels import Label, checked_label, is_missing
 from seqkit.data.tables import Column, as_list, is_frame, read_columns
 from seqkit.errors import InputError
 
@@ -27,7 +26,6 @@ _TEXT_NAMES = (
     "content",
 )
 _LABEL_NAMES = ("label", "labels", "sentiment", "class", "category", "target", "polarity")
-_SPLIT_NAMES = {"train", "training", "test", "testing", "dev", "val", "valid", "validation", "eval"}
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,7 @@ class TextReader:
 
     def labelled(self, *data: Any) -> tuple[list[str], list[Label]]:
         """Reads `texts, labels`, or any number of tables, folders, frames and lists of pairs."""
-        if len(data) == 2 and all(map(_is_column, data)):
+        if len(data) == 2 and all(map(is_column, data)):
             pairs = list(_pair(as_list(data[0]), as_list(data[1]), "the data"))
         else:
             pairs = [pair for source in data for pair in self._pairs(source)]
@@ -100,18 +98,12 @@ def _pair(texts: list[Any], labels: list[Any], source: str) -> Iterator[tuple[st
         raise InputError(f"Got {len(texts)} texts and {len(labels)} labels. Give one for each.")
     for row, (text, label) in enumerate(zip(texts, labels, strict=True), 1):
         where = f"Row {row} of {source}"
-        label = label.strip() if isinstance(label, str) else label
-        if _is_missing(label) or label == "":
-            raise InputError(f"{where} has no label (text: {text!r:.60}). Label it or remove it.")
-        if not isinstance(label, Label):
-            raise InputError(f"{where} has the label {label!r:.60}. Use a string or a number.")
-        # A frame turns whole numbers into floats at the first chance.
-        whole = isinstance(label, float) and label.is_integer()
-        yield _text(text, where), int(label) if whole else label
+        label = checked_label(label, where, f"text: {text!r:.60}")
+        yield _text(text, where), label
 
 
 def _text(value: Any, where: str) -> str:
-    if _is_missing(value):
+    if is_missing(value):
         return ""
     if not isinstance(value, str):
         raise InputError(f"{where} must be a string; got {type(value).__name__} {value!r:.60}.")
@@ -124,14 +116,7 @@ def _text(value: Any, where: str) -> str:
 
 
 def _read_folders(root: Path) -> Iterator[tuple[str, Label]]:
-    folders = _subfolders(root)
-    if not folders:
-        raise InputError(
-            f"{root} has no subfolders. Put the text files of each label in a folder of that "
-            "name, or give the path of a table."
-        )
-    _refuse_outer_folders(root, folders)
-    for folder in folders:
+    for folder in label_folders(root, "texts", ", or give the path of a table"):
         files = files_in(folder)
         if not files:
             raise InputError(f"The label folder {folder} is empty. Add texts or remove it.")
@@ -139,43 +124,11 @@ def _read_folders(root: Path) -> Iterator[tuple[str, Label]]:
             yield _text(read_text(file), str(file)), folder.name
 
 
-def _refuse_outer_folders(root: Path, folders: list[Path]) -> None:
-    """Refuses subfolders that are splits or sources of the data, rather than its labels."""
-    inner = {folder: [path.name for path in _subfolders(folder)] for folder in folders}
-    counts = Counter(name for names in inner.values() for name in names)
-    splits = [folder for folder in folders if folder.name.lower() in _SPLIT_NAMES]
-    # One name alone proves nothing: "train" is also a vehicle, and "valid" a verdict.
-    outer = [folder for folder in splits if inner[folder]] or [
-        folder for folder in folders if sum(counts[name] > 1 for name in inner[folder]) > 1
-    ]
-    names = [folder.name for folder in folders[:10]]
-    if outer:
-        example = min(outer, key=lambda folder: not folder.name.lower().startswith("train"))
-        raise InputError(
-            f"The labels in {root} would be {names}, but {example} has the subfolders "
-            f"{inner[example][:10]}. If those are the labels, give {example} instead. Otherwise "
-            "move the texts up into their label's folder."
-        )
-    if splits == folders:
-        raise InputError(
-            f"The folders {names} in {root} are splits, not labels. Put the texts of each label "
-            f"in a subfolder of a split, and give that split, such as {folders[-1]}."
-        )
-
-
-def _subfolders(folder: Path) -> list[Path]:
-    return [p for p in sorted(folder.iterdir()) if p.is_dir() and not is_hidden(p.name)]
-
-
-def _is_missing(value: Any) -> bool:
-    return value is None or (isinstance(value, float) and math.isnan(value))
-
-
 def is_iterable(value: Any) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str | bytes)
 
 
-def _is_column(data: Any) -> bool:
+def is_column(data: Any) -> bool:
     """Whether `data` is a flat sequence of values, rather than a source of pairs."""
     if not is_iterable(data) or is_frame(data) or isinstance(data, Iterator):
         return False

@@ -1,0 +1,213 @@
+"""Finds clips, with or without labels, in folders, the corpus's list files and Python values."""
+
+import numbers
+import posixpath
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+from seqkit.data.audio.decoding import Audio, checked_rate
+from seqkit.data.files import files_in, read_lines
+from seqkit.data.folders import label_folders
+from seqkit.data.labels import Label, checked_label, is_missing, label_key
+from seqkit.data.tables import as_list, is_frame
+from seqkit.data.texts import is_column, is_iterable
+from seqkit.errors import DataWarning, InputError
+
+Part = Literal["training", "validation", "testing"]
+
+SILENCE, UNKNOWN, NOISE = "_silence_", "_unknown_", "_background_noise_"
+_CORPUS_SPEAKER = r"([^_/]+)_nohash_"
+_LISTS = {"validation_list.txt": "validation", "testing_list.txt": "testing"}
+# With some that libsndfile does not read, so that those are reported as audio that failed.
+_SUFFIX = re.compile(
+    r"\.(wave?|wavex|bwf|flac|og[ag]|opus|mp[123]|aif[fc]?|au|snd|caf|w64|rf64|sph|nist|voc|avr|htk"
+    r"|paf|pvf|sds|sd2|sf|ircam|8?svx|iff|wve|xi|mat[45]?|mpc2k|m4a|aac|webm|wma|amr|3gp|raw|pcm)",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Clip:
+    """Labelled audio, and who spoke it if that is known."""
+
+    audio: Audio
+    label: Label
+    speaker: str | None = None
+
+
+def special(label: Label) -> str:
+    """Equal to `SILENCE`, `UNKNOWN` or `NOISE` for those, with or without their underscores."""
+    return "_" + re.sub(r"[ -]", "_", label_key(label)).strip("_") + "_"
+
+
+def report(names: Sequence[str], what: str) -> None:
+    """Warns of the files or inputs that something happened to, with their number."""
+    if names:
+        shown = "; ".join(names[:3]) + ("; ..." if len(names) > 3 else "")
+        warnings.warn(f"{what}: {len(names):,} ({shown})", DataWarning, stacklevel=3)
+
+
+def unlabelled(inputs: Any) -> list[Audio]:
+    """A file, a folder of them or `(samples, rate)`; or a list or one-column frame of those."""
+    if is_frame(inputs):
+        columns = list(getattr(inputs, "columns", inputs))
+        if len(columns) != 1:
+            raise InputError(f"A frame must have one column, of paths; got {columns!r:.100}.")
+        inputs = as_list(inputs[columns[0]])
+    if not is_iterable(inputs) or _is_timed(inputs) or _is_samples(inputs):
+        inputs = [inputs]
+    found = []
+    for row, item in enumerate(inputs, 1):
+        if isinstance(item, str | PathLike) and str(item) and Path(item).is_dir():
+            files = _audio_files([Path(item)])[0]
+            found += [Audio(str(file)) for file in files]
+        else:
+            found.append(as_audio(item, f"input {row}"))
+    return found
+
+
+def as_audio(item: Any, name: str) -> Audio:
+    """A path, or samples and their rate in either order."""
+    if isinstance(item, str | PathLike):
+        return Audio(str(item))
+    if not _is_timed(item):
+        raise InputError(
+            f"Audio must be a path, or (samples, rate) as soundfile.read returns; {name} is "
+            f"{type(item).__name__} {item!r:.40}."
+        )
+    rate, array = item if isinstance(item[0], numbers.Real) else item[::-1]
+    return Audio(name, array, checked_rate(rate, name))
+
+
+def validation_lists(data: Sequence[Any]) -> tuple[Path, ...]:
+    """The folders among `data` that list validation files of their own."""
+    roots = [Path(source) for source in data if isinstance(source, str | PathLike)]
+    return tuple(root for root in roots if _lists(root).get("validation"))
+
+
+@dataclass(frozen=True)
+class ClipReader:
+    """Reads labelled clips. `speaker_pattern` finds a speaker in a file's path."""
+
+    speaker_pattern: str | None = None
+
+    def read(self, data: Sequence[Any], part: Part) -> list[Clip]:
+        """Reads `clips, labels[, speakers]`, or any number of folders, lists of files and rows.
+
+        A folder with the corpus's list files gives only the files of `part`.
+        """
+        if len(data) in (2, 3) and all(map(is_column, data[1:])) and is_iterable(data[0]):
+            columns = [list(data[0]), *map(as_list, data[1:])]
+            if len(set(lengths := list(map(len, columns)))) > 1:
+                raise InputError(f"Give a label for each clip; got lists of the lengths {lengths}.")
+            data = [list(zip(*columns, strict=True))]
+        return [clip for source in data for clip in self._clips(source, part)]
+
+    def _clips(self, source: Any, part: Part) -> Iterator[Clip]:
+        if not isinstance(source, str | PathLike):
+            rows = source if is_iterable(source) and not is_frame(source) else [source]
+            yield from (self._row(row, number) for number, row in enumerate(rows, 1))
+        elif (path := Path(source)).is_dir():
+            yield from self._folder(path, part)
+        elif (listed := _LISTS.get(path.name.lower())) and path.is_file() and part != "training":
+            yield from self._folder(path.parent, listed)
+        else:
+            problem = "is a file" if path.exists() else "does not exist"
+            raise InputError(f"{path} {problem}. Give a folder with a subfolder for each label.")
+
+    def _row(self, row: Any, number: int) -> Clip:
+        if not isinstance(row, tuple | list) or len(row) not in (2, 3):
+            raise InputError(
+                "Data must be a folder for each label, rows of (clip, label) or (clip, label, "
+                f"speaker), or clips and labels as two arguments; got {row!r:.60}."
+            )
+        audio = as_audio(row[0], f"clip {number}")
+        label, speaker, *_ = *as_list(row[1:]), None
+        if is_missing(speaker):
+            speaker = None if audio.rate else self._speaker(Path(audio.name))
+        label = checked_label(label, f"Row {number} of the data", audio.name)
+        return Clip(audio, label, None if speaker is None else str(speaker))
+
+    def _folder(self, root: Path, part: str) -> list[Clip]:
+        if special(root.resolve().name) == NOISE:
+            return [Clip(audio, NOISE) for audio in unlabelled(root)]
+        folders = label_folders(root, "audio files", nested=bool(self.speaker_pattern))
+        loose = [str(path) for path in sorted(root.glob("[!.]*")) if _is_audio(path)]
+        report(loose, "Audio files left out, since they are in no label's folder")
+        lists = _lists(root)
+        if lists and part not in (*lists, "training"):
+            raise InputError(
+                f"{root} has no {part}_list.txt, so its other files are for training. Add one, "
+                "or give the path of the list that it has."
+            )
+        clips, keys = [], set()
+        for folder, files in zip(folders, _audio_files(folders), strict=True):
+            for file in files:
+                inside = file.relative_to(root)
+                keys.add(key := _key(inside.as_posix()))
+                # The testing list wins over the validation list.
+                own = next((name for name in sorted(lists) if key in lists[name]), "training")
+                if own == part or not lists:
+                    clips.append(Clip(Audio(str(file)), folder.name, self._speaker(inside)))
+        for name, listed in lists.items():
+            # A list in another form would let all of its files into the training data.
+            if listed and listed.isdisjoint(keys):
+                raise InputError(
+                    f"No line of {root / name}_list.txt names a file there. Each must be a path "
+                    f"such as yes/0a7c2a8d_nohash_0.wav; got {min(listed)!r:.60}."
+                )
+            report(sorted(listed - keys), f"Lines of {name}_list.txt that name no file")
+        return clips
+
+    def _speaker(self, path: Path) -> str | None:
+        found = re.search(self.speaker_pattern or _CORPUS_SPEAKER, path.as_posix())
+        return found and found[found.lastindex or 0]
+
+
+def _audio_files(folders: list[Path]) -> list[list[Path]]:
+    """The audio files of each folder. The others are counted."""
+    audio, others = [], []
+    for folder in folders:
+        files = files_in(folder)
+        audio.append([file for file in files if _is_audio(file)])
+        if not audio[-1]:
+            raise InputError(f"The folder {folder} has no audio files. Add some or remove it.")
+        # The corpus keeps a README among its noise recordings.
+        others += [str(file) for file in files if not _is_audio(file) and file.stem != "README"]
+    report(others, "Files left out, since their names are not those of audio")
+    return audio
+
+
+def _is_audio(path: Path) -> bool:
+    return bool(_SUFFIX.fullmatch(path.suffix))
+
+
+def _lists(root: Path) -> dict[str, set[str]]:
+    """The files in each of the corpus's lists that `root` has."""
+    lists = {}
+    for path in root.iterdir():
+        if part := _LISTS.get(path.name.lower()):
+            lines = [line.strip().strip('"') for line in read_lines(path)]
+            lists[part] = {_key(line) for line in lines if line and not line.startswith("#")}
+    return lists
+
+
+def _key(path: str) -> str:
+    """Equal for a listed path and its file, also after a copy to Windows or to another format."""
+    return label_key(posixpath.splitext(posixpath.normpath(path.replace("\\", "/")))[0])
+
+
+def _is_timed(item: Any) -> bool:
+    """Whether `item` is samples and a rate."""
+    if not (isinstance(item, tuple | list) and len(item) == 2):
+        return False
+    return any(isinstance(a, numbers.Real) and is_iterable(b) for a, b in (item, item[::-1]))
+
+
+def _is_samples(item: Any) -> bool:
+    return getattr(getattr(item, "dtype", None), "kind", "O") in "fiu"

@@ -1,0 +1,106 @@
+"""Chooses the labels, drops the clips that cannot be used, and splits the rest by speaker."""
+
+import hashlib
+import warnings
+from collections.abc import Sequence
+from itertools import compress
+from pathlib import Path
+
+import numpy as np
+
+from seqkit.data.audio.clips import NOISE, SILENCE, UNKNOWN, Clip, report, special
+from seqkit.data.audio.spotting import CommandSpotting
+from seqkit.data.labels import find_classes, label_key
+from seqkit.data.splits import hold_out
+from seqkit.errors import DataWarning, InputError
+from seqkit.options import suggest
+from seqkit.templates.speech.config import SpeechCommandsConfig
+
+_SHORTEST_SECONDS = 0.05
+
+
+def spotting_for(clips: Sequence[Clip], config: SpeechCommandsConfig) -> CommandSpotting:
+    """The preprocessor, whose labels are the commands, silence and unknown."""
+    given = [clip.label for clip in clips if special(clip.label) != NOISE]
+    keys = set(map(label_key, given))
+    wanted = {label_key(word.strip()) for word in (config.words or "").split(",") if word.strip()}
+    if missing := sorted(wanted - keys):
+        raise InputError(
+            f"The option words has {missing[0]!r}, and no clip has that label. "
+            + suggest(missing[0], keys)
+        )
+    wanted = wanted or {key for key in keys if special(key) not in (SILENCE, UNKNOWN)}
+    commands = [label for label in given if label_key(label) in wanted]
+    # The two keep the data's spelling, if it has them.
+    spelled = {special(label): label for label in set(given) - set(commands)}
+    others = [spelled.get(name, name) for name in (SILENCE, UNKNOWN)]
+    labels = find_classes(commands + 2 * others)
+    silence, unknown = map(labels.index, others)
+    return CommandSpotting(
+        labels,
+        silence,
+        unknown,
+        open_ended=bool(config.words),
+        rate=config.sample_rate,
+        threshold=config.threshold,
+        speaker_pattern=config.speaker_pattern,
+    )
+
+
+def usable(clips: list[Clip], spotting: CommandSpotting) -> list[Clip]:
+    """The clips that can be decoded and hold something. A label must not lose all of its own."""
+    unreadable, empty, kept = [], [], []
+    targets = spotting.classes(clips)
+    for clip, target in zip(clips, targets, strict=True):
+        try:
+            samples = clip.audio.samples(spotting.rate)
+        except InputError as error:
+            if clip.audio.rate:  # A bad array is a mistake in the calling program.
+                raise
+            unreadable.append(str(error))
+            continue
+        is_long_enough = len(samples) >= _SHORTEST_SECONDS * spotting.rate
+        if is_long_enough and (target == spotting.silence or samples.any()):
+            kept.append(clip)
+        else:
+            empty.append(clip.audio.name)
+    report(unreadable, "Files left out, since they cannot be read")
+    report(empty, f"Clips left out, since they are blank or under {_SHORTEST_SECONDS} s")
+    if lost := sorted(set(targets) - set(spotting.classes(kept)) - {spotting.silence}):
+        cause = unreadable[0] if unreadable else f"{empty[0]} is blank or too short. Record more."
+        raise InputError(f"No clip of {spotting.labels[lost[0]]!r} can be used. {cause}")
+    return kept
+
+
+def split(
+    clips: list[Clip], spotting: CommandSpotting, share: float, seed: int
+) -> tuple[list[Clip], list[Clip]]:
+    """Training and validation clips, with no speaker among both wherever that can be had."""
+    noises = [clip for clip in clips if special(clip.label) == NOISE]
+    clips = [clip for clip in clips if special(clip.label) != NOISE]
+    targets = spotting.classes(clips)
+    spoken = targets != spotting.silence
+    report(
+        [clip.audio.name for clip in compress(clips, spoken) if clip.speaker is None],
+        "Clips of no known speaker, who may then be validated on too; see speaker_pattern",
+    )
+    groups = [clip.speaker.encode() if clip.speaker else _identity(clip) for clip in clips]
+    held = hold_out(list(targets), groups, share, seed)
+    if not held[spoken].any():
+        held = hold_out(list(targets), list(map(_identity, clips)), share, seed)
+        how = "other clips of the same" if held.any() else "the training clips"
+        warnings.warn(f"Too few speakers to hold any out: validating on {how}.", DataWarning, 4)
+    return [*compress(clips, ~held), *noises], list(compress(clips, held)) or clips
+
+
+def report_shared_speakers(train: list[Clip], validation: list[Clip]) -> None:
+    heard = {clip.speaker for clip in train}
+    shared = {clip.speaker for clip in validation if clip.speaker and clip.speaker in heard}
+    report(sorted(shared), "Speakers in both the training and the validation data")
+
+
+def _identity(clip: Clip) -> bytes:
+    """Equal for copies of a clip, wherever they lie."""
+    audio = clip.audio
+    content = np.asarray(audio.array).tobytes() if audio.rate else Path(audio.name).read_bytes()
+    return hashlib.blake2b(content).digest()

@@ -143,6 +143,8 @@ def evaluate(model: Model, data: Data, as_json: Json = False, imports: Imports =
         print(json.dumps(scores))
     else:
         terminal.show_scores(scores)
+    for name, signature in getattr(scores, "signatures", {}).items():
+        terminal.say(signature, name)
 
 
 @app.command()

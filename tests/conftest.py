@@ -1,6 +1,7 @@
 import os
 import random
 import sys
+from functools import cache
 
 import hypothesis
 import pytest
@@ -29,3 +30,11 @@ def pytest_runtest_setup():
 def scratch_directory(tmp_path, monkeypatch):
     """Keeps MLflow's default store, and anything else relative, out of the checkout."""
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def checked():
+    """A template trained on its sample. It passes `check_template` on the way, once in a run."""
+    from seqkit.testing import check_template
+
+    return cache(check_template)

@@ -1,13 +1,16 @@
 """Readers, tokenizers, batching and metrics. Nothing here imports Keras."""
 
+from seqkit.data.audio.spotting import CommandSpotting
 from seqkit.data.language_modelling import LanguageModelling
 from seqkit.data.preprocessor import Preprocessor, Run
 from seqkit.data.text_classification import TextClassification
 from seqkit.data.timeseries.forecasting import Forecasting
 from seqkit.data.tokenizer import Tokenizer
+from seqkit.data.translation.translating import Translating
 from seqkit.errors import DataWarning
 
 __all__ = [
+    "CommandSpotting",
     "DataWarning",
     "Forecasting",
     "LanguageModelling",
@@ -15,4 +18,5 @@ __all__ = [
     "Run",
     "TextClassification",
     "Tokenizer",
+    "Translating",
 ]

@@ -52,7 +52,9 @@ def scan(advance: Advance, state: list[Any], sequences: Any) -> tuple[list[Any],
             else:
                 state, output = step(state, flat, time)
                 part = tf.expand_dims(output, 0)
-            written = dynamic_update_slice(outputs, part, tf.stack([time] + [0] * len(shape)))
+            written = dynamic_update_slice(
+                outputs, part, tf.stack([time] + [0] * example.shape.rank)
+            )
             written.set_shape(outputs.shape)
             return time + stride, state, written
 

@@ -114,6 +114,8 @@ def choose(cell: Cell, inputs: Any, variant: Variant) -> Path:
 def _path(cell: Cell, inputs: Any, analysis: _Analysis) -> Path:
     if _requests[-1] == "portable":
         return Path("portable", 'use_path("portable") is in force')
+    if _requests[-1] == "auto" and inputs.shape[1] == 1 and backends.current().is_compiling(inputs):
+        return Path("portable", "in a compiled graph, one step is quicker than packing the weights")
     dtype = keras.backend.standardize_dtype(inputs.dtype)
     obstacle = (
         analysis.obstacle
@@ -150,11 +152,8 @@ def run(cell: Cell, given: Tensors, options: Options) -> tuple[Any, Any, list[An
         outputs = ops.zeros((ops.shape(given.inputs)[0], 0, cell.output_size), dtype)
         return outputs, given.state[-1 if analysis.has_own_output else 0], list(given.state[:count])
 
-    # Within a compiled graph, one step takes less time than packing the weights for the kernel.
-    single = _requests[-1] == "auto" and given.inputs.shape[1] == 1
-    if single := single and backends.current().is_compiling(given.inputs):
-        options = options._replace(unroll=True)
-    if single or _path(cell, given.inputs, analysis).name == "portable":
+    if _path(cell, given.inputs, analysis).name == "portable":
+        options = options._replace(unroll=options.unroll or given.inputs.shape[1] == 1)
         # An impure step holds this call's tensors, so it is traced again only if it must be.
         traced = analysis.trace or (
             trace(cell, features, variant) if variant != Variant() else None

@@ -64,11 +64,11 @@ class Piece:
                 f"The layers before {layer.name!r} change the number of steps, so steps meet "
                 "outside the recurrent layers. Resample the data instead."
             )
-        cell, dtype = layer.cell, layer.compute_dtype
-        fresh = layer.get_initial_state(1)
-        # Over padding a layer repeats its latest output, which some cells' state does not hold.
-        held = engine.has_own_output(cell, given.inputs.shape[-1])
-        fresh += [ops.zeros((1, cell.output_size), dtype)] if held else []
+        cell, dtype, fresh = (
+            layer.cell,
+            layer.compute_dtype,
+            _carried(layer, given.inputs.shape[-1]),
+        )
         state = given.state
         if self.state is not None:
             used = sum(part.shape[-1] for part in self._fresh)
@@ -134,6 +134,20 @@ def with_state(model: keras.Model) -> keras.Model:
 def declared_inputs(model: keras.Model) -> list[keras.KerasTensor]:
     """Empty for a subclassed model, and for a Sequential one that has not been built."""
     return list(getattr(model, "inputs", None) or ())
+
+
+def carried_width(layer: Any) -> int:
+    """The columns that one call of a built recurrent layer takes in a `Piece`'s state."""
+    return sum(part.shape[-1] for part in _carried(layer, layer.input_spec.axes[-1]))
+
+
+def _carried(layer: Any, features: int) -> list[Tensor]:
+    """One row of all that a layer carries, as it is when a sequence begins."""
+    fresh = layer.get_initial_state(1)
+    # Over padding a layer repeats its latest output, which some cells' state does not hold.
+    if engine.has_own_output(layer.cell, features):
+        fresh.append(ops.zeros((1, layer.cell.output_size), layer.compute_dtype))
+    return fresh
 
 
 def _require_causal(layer: Any, options: Options) -> None:

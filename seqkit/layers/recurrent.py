@@ -134,10 +134,10 @@ class Recurrent(SequenceLayer):
             self._keep(self.get_initial_state(state[0].shape[0]))
 
     def path(self) -> Path:
-        """The path that this layer takes if it is called here, and why."""
+        """The path that this layer takes if it is called here on a sequence, and why."""
         if not self.built:
             raise InputError(f"Call or build the layer {self.name!r} before asking for its path.")
-        inputs = ops.zeros((1, 1, self.input_spec.axes[-1]), self.compute_dtype)
+        inputs = ops.zeros((1, 2, self.input_spec.axes[-1]), self.compute_dtype)
         return engine.choose(
             self.cell, inputs, Variant(bool(self.recurrent_dropout), tuple(self.zoneout))
         )

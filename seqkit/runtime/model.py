@@ -61,9 +61,9 @@ class ExportedModel:
         """Like `predict`, as JSON-ready records that also hold the input and the scores."""
         return self.preprocessor.describe(self._run, inputs, **options)
 
-    def evaluate(self, *data: Any) -> dict[str, float]:
+    def evaluate(self, *data: Any, **options: Any) -> dict[str, float]:
         """The task's metrics on labelled `data`."""
-        return self.preprocessor.evaluate(self._run, *data)
+        return self.preprocessor.evaluate(self._run, *data, **options)
 
     def __getattr__(self, name: str) -> Any:
         """The task's own verbs, such as `generate`."""

@@ -6,13 +6,17 @@ from seqkit.templates.config import Config
 from seqkit.templates.forecast import Forecast
 from seqkit.templates.language_model import LanguageModel
 from seqkit.templates.sentiment import Sentiment
+from seqkit.templates.speech import SpeechCommands
+from seqkit.templates.translation import Translation
 
 __all__ = [
     "Config",
     "Forecast",
     "LanguageModel",
     "Sentiment",
+    "SpeechCommands",
     "Template",
+    "Translation",
     "find",
     "load",
     "option",

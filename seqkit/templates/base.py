@@ -174,9 +174,9 @@ class Template(ABC):
         """Like `predict`, as JSON-ready records that also hold the input and the scores."""
         return self.preprocessor.describe(self.run, inputs, **options)
 
-    def evaluate(self, *data: Any) -> dict[str, float]:
+    def evaluate(self, *data: Any, **options: Any) -> dict[str, float]:
         """The task's metrics on `data`, which takes the same forms as in `fit`."""
-        return self.preprocessor.evaluate(self.run, *data)
+        return self.preprocessor.evaluate(self.run, *data, **options)
 
     def save(self, path: str | os.PathLike) -> None:
         """Writes a folder for `seqkit.load`. Replaces a saved model, and nothing else."""

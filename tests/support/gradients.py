@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from seqkit.testing import as_arrays as numpy
-from seqkit.testing import results_and_gradients
+from seqkit.testing.cells import as_arrays as numpy
+from seqkit.testing.cells import results_and_gradients
 
 __all__ = ["assert_close", "numpy", "results_and_gradients"]
 

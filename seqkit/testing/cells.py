@@ -1,8 +1,7 @@
-"""Checks that your own cells can run in your tests. seqkit's cells pass the same ones."""
+"""What every cell must do."""
 
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from seqkit.errors import InputError
 from seqkit.export import to_tflite
 from seqkit.kernels import backends, use_path
 from seqkit.layers import Recurrent
+from seqkit.testing.naming import naming
 
 _STEPS = 6
 # Full, padded on the right, padded on the left, and with holes.
@@ -49,11 +49,11 @@ def check_cell(
     inputs = rng.normal(size=(len(_MASK), _STEPS, features)).astype("float32")
 
     for failure, results in _COMPARISONS.items():
-        with _naming(cell, failure):
+        with naming(type(cell), failure):
             for found, expected in results(layer, inputs):
                 _compare(found, expected, tolerance)
     if export:
-        with _naming(cell, "it does not export"), tempfile.TemporaryDirectory() as folder:
+        with naming(type(cell), "it does not export"), tempfile.TemporaryDirectory() as folder:
             to_tflite(_model(layer, features), Path(folder, "cell.tflite"), tolerance=tolerance)
 
 
@@ -143,13 +143,3 @@ def _compare(found: Sequence[Any], expected: Sequence[Any], tolerance: float) ->
     for a, b in zip(as_arrays(found), as_arrays(expected), strict=True):
         limit = tolerance * max(1, np.abs(b[np.isfinite(b)]).max(initial=0))
         np.testing.assert_allclose(a, b, rtol=0, atol=limit, equal_nan=False)
-
-
-@contextmanager
-def _naming(cell: Cell, failure: str) -> Iterator[None]:
-    try:
-        yield
-    except ImportError:
-        raise  # A missing extra is no fault of the cell.
-    except Exception as error:  # The cell's own code may raise anything.
-        raise AssertionError(f"{type(cell).__name__}: {failure}.\n{error}") from error

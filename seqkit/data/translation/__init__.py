@@ -1,0 +1,1 @@
+"""Sentence pairs: reading and packing them, and translating with a network."""

@@ -1,0 +1,5 @@
+"""The translation task."""
+
+from seqkit.templates.translation.template import Translation, TranslationConfig
+
+__all__ = ["Translation", "TranslationConfig"]

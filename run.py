@@ -22,6 +22,8 @@ PYTHON = str(VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python"))
 # The tests run on the torch release that the benchmarks use.
 TEST_TORCH = "torch==2.13.0"
 OLDEST_KERAS = "keras==3.15.1"
+#: JAX also runs the tests that are marked `once`, so its suite is cut in two.
+TASKS = [f"tests/{name}" for name in ("clickstream", "speech", "templates", "translation")]
 #: Where Keras releases differ in ways that matter here: masks, saving and private names.
 ON_OLDEST_KERAS = [
     "tests/recurrent/test_padding.py",
@@ -39,7 +41,10 @@ def install(*arguments: str) -> None:
     if not Path(PYTHON).exists():
         venv.create(VENV, with_pip=True)
     print("Installing", *arguments, flush=True)
-    subprocess.run([PYTHON, "-m", "pip", "install", "--quiet", *arguments], check=True)
+    # Most of the backends' files are never imported, and compiling them all takes minutes.
+    subprocess.run(
+        [PYTHON, "-m", "pip", "install", "--quiet", "--no-compile", *arguments], check=True
+    )
 
 
 def demo() -> int:
@@ -56,8 +61,9 @@ def test() -> int:
         install("--no-deps", "--target", str(oldest), OLDEST_KERAS)
     each = ["-m", "not once"]
     suites = [
-        ("backend-independent", {"KERAS_BACKEND": "jax"}, ["-m", "once"]),
-        *((name, {"KERAS_BACKEND": name}, each) for name in ("jax", "tensorflow", "torch")),
+        ("jax: tasks", {"KERAS_BACKEND": "jax"}, TASKS),
+        ("jax: the rest", {"KERAS_BACKEND": "jax"}, [f"--ignore={folder}" for folder in TASKS]),
+        *((name, {"KERAS_BACKEND": name}, each) for name in ("tensorflow", "torch")),
         (OLDEST_KERAS, {"KERAS_BACKEND": "jax", "PYTHONPATH": str(oldest)}, each + ON_OLDEST_KERAS),
     ]
     print(f"Running {len(suites)} suites. Each prints when it ends.", flush=True)

@@ -49,7 +49,7 @@ def ours(task: OnFirstPairs, sentences: list[str]) -> dict[str, float]:
     import keras
 
     ends: list[float] = []
-    clock = keras.callbacks.LambdaCallback(on_train_batch_end=lambda *_: ends.append(now()))
+    clock = keras.callbacks.LambdaCallback(on_train_batch_end=lambda *_, **__: ends.append(now()))
     began = now()
     task.fit(*files("train"), validation=files("val"), callbacks=[clock])
     seconds = []

@@ -1,7 +1,7 @@
 import os
 import random
 import sys
-from functools import cache
+from functools import cache, partial
 
 import hypothesis
 import pytest
@@ -37,4 +37,5 @@ def checked():
     """A template trained on its sample. It passes `check_template` on the way, once in a run."""
     from seqkit.testing import check_template
 
-    return cache(check_template)
+    # The converter is the same from every backend, and the suite on torch has time for it.
+    return cache(partial(check_template, export=os.environ["KERAS_BACKEND"] == "torch"))

@@ -1,12 +1,13 @@
 """The loop in `keras.ops` that runs any cell anywhere, and against which the kernels are tested."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from keras import ops, tree
 
 from seqkit.cells import Cell
-from seqkit.kernels import backends
+from seqkit.kernels import backends, layouts
 from seqkit.kernels.sweep import Options, Tensors
 from seqkit.kernels.trace import Call, Trace, downstream, replay
 
@@ -25,9 +26,7 @@ def run(
         # Junk in the padding must not reach the weights' gradients, even multiplied by zero.
         inputs = ops.where(given.mask[:, :, None], inputs, ops.zeros((), inputs.dtype))
 
-    def by_time(tensor: Any) -> Any:
-        return ops.swapaxes(ops.flip(tensor, 1) if options.reverse else tensor, 0, 1)
-
+    by_time = partial(layouts.by_time, reverse=options.reverse)
     if trace is None:
         bound = cell.bind(given.weights)
         step: StepFunction = lambda now, state: bound.step(now[0], state)  # noqa: E731

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 from keras import KerasTensor, ops, tree
 
 from seqkit.cells import Cell
 from seqkit.errors import InputError
+from seqkit.kernels.layouts import columns
 
 
 class Unsupported(Exception):
@@ -121,8 +121,7 @@ def trace(cell: Cell, features: int, variant: Variant) -> Trace:
 def _zone_out(
     old: list[KerasTensor], new: list[KerasTensor], rates: Sequence[float], keep: KerasTensor | None
 ) -> list[KerasTensor]:
-    edges = list(accumulate((state.shape[-1] for state in old), initial=0))
-    shares = rates if keep is None else [keep[:, start:stop] for start, stop in pairwise(edges)]
+    shares = rates if keep is None else columns(keep, (state.shape[-1] for state in old))
     return [a * share + b * (1 - share) for a, b, share in zip(old, new, shares, strict=True)]
 
 

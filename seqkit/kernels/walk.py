@@ -6,14 +6,14 @@ gradient back to norm 1 after every step, and records the factors.
 
 import math
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Sequence
-from itertools import accumulate, pairwise
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from keras import ops, tree
 
 from seqkit.cells import Cell
 from seqkit.kernels import anatomy, backends, portable
+from seqkit.kernels.layouts import by_time, columns, joined
 from seqkit.kernels.sweep import Options, Tensors
 from seqkit.kernels.trace import Unsupported, Variant, replay, trace
 
@@ -41,13 +41,13 @@ def walk(cell: Cell, options: Options, given: Tensors, direction: Any) -> Walk:
     step, gate_widths = _step(cell, options, given)
     width = sum(cell.state_size)
 
-    def by_time(tensor: Any) -> Any:
-        return _single(ops.swapaxes(ops.flip(tensor, 1) if options.reverse else tensor, 0, 1))
-
     mask = ops.ones((batch, steps)) if given.mask is None else given.mask
     reset = ops.zeros((batch, steps)) if given.reset is None else given.reset
-    inputs, mask, reset = map(by_time, (given.inputs, mask[:, :, None], reset[:, :, None]))
-    fresh = _joined(given.fresh) if given.fresh else None
+    inputs, mask, reset = (
+        ops.cast(by_time(tensor, options.reverse), "float32")
+        for tensor in (given.inputs, mask[:, :, None], reset[:, :, None])
+    )
+    fresh = joined(given.fresh) if given.fresh else None
 
     def forward(carried: list[Any], now: Sequence[Any]) -> tuple[list[Any], Any]:
         (state, sound, totals), (x, real, restart) = carried, now
@@ -58,14 +58,14 @@ def walk(cell: Cell, options: Options, given: Tensors, direction: Any) -> Walk:
         sound = ops.where(finite, sound, sound * (1 - real))
         taken = real * sound
         if gates:
-            values = _joined(gates)
-            counted = _joined([values, values < SATURATED, values > 1 - SATURATED])
+            values = joined(gates)
+            counted = joined([values, values < SATURATED, values > 1 - SATURATED])
             totals = ops.where(taken > 0, totals + counted, totals)
         new_state = ops.where(taken > 0, results[:, :width], state)
-        return [new_state, sound, totals], _joined([state, taken])
+        return [new_state, sound, totals], joined([state, taken])
 
     totals = ops.zeros((batch, 3 * sum(gate_widths.values())), "float32")
-    first = [_joined(given.state), ops.ones((batch, 1), "float32"), totals]
+    first = [joined(given.state), ops.ones((batch, 1), "float32"), totals]
     (_, sound, totals), kept = scan(forward, first, (inputs, mask, reset))
     states, taken = kept[:, :, :width], kept[:, :, width:]
     no_output = ops.zeros((batch, cell.output_size), "float32")
@@ -77,14 +77,14 @@ def walk(cell: Cell, options: Options, given: Tensors, direction: Any) -> Walk:
         largest = ops.max(ops.abs(gradient), axis=1, keepdims=True)
         gradient = gradient / ops.where(largest > 0, largest, 1.0)
         norm = ops.sqrt(ops.sum(ops.square(gradient), axis=1, keepdims=True))
-        outgoing = _joined([gradient / ops.maximum(norm, 1.0), no_output])
+        outgoing = joined([gradient / ops.maximum(norm, 1.0), no_output])
         return [ops.where(taken > 0, outgoing, incoming)], ops.log(largest) + ops.log(norm)
 
-    last = _joined([ops.zeros((batch, width), "float32"), direction])
+    last = joined([ops.zeros((batch, width), "float32"), direction])
     _, growth = scan(backward, [last], [ops.flip(t, 0) for t in (inputs, states, taken)])
 
     totals = ops.reshape(ops.sum(totals, axis=0), (3, sum(gate_widths.values())))
-    parts = zip(gate_widths, _columns(totals, gate_widths.values()), strict=True)
+    parts = zip(gate_widths, columns(totals, gate_widths.values()), strict=True)
     return Walk(
         taken[:, :, 0] > 0,
         reset[:, :, 0] > 0,
@@ -110,11 +110,11 @@ def _step(
     weights = [ops.cast(weight, dtype) for weight in given.weights]
     widths = {name: _size(gate.shape) for name, gate in gates.items()}
 
-    def step(inputs: Any, joined: Any) -> tuple[Any, list[Any]]:
-        inputs, state = ops.cast(inputs, dtype), _columns(ops.cast(joined, dtype), cell.state_size)
+    def step(inputs: Any, states: Any) -> tuple[Any, list[Any]]:
+        inputs, state = ops.cast(inputs, dtype), columns(ops.cast(states, dtype), cell.state_size)
         if traced is None:
             output, state = cell.bind(weights).step(inputs, state)
-            return _joined([*tree.flatten(state), output]), []
+            return joined([*tree.flatten(state), output]), []
         symbols = [traced.inputs, *traced.state, *traced.weights]
         values = dict(zip(map(id, symbols), [inputs, *state, *weights], strict=True))
         replay(traced.calls, values, portable.evaluate)
@@ -123,22 +123,10 @@ def _step(
             ops.broadcast_to(ops.reshape(values[id(gate)], (-1, width)), (batch, width))
             for gate, width in zip(gates.values(), widths.values(), strict=True)
         ]
-        return _joined([values[id(t)] for t in (*traced.new_state, traced.output)]), opened
+        return joined([values[id(t)] for t in (*traced.new_state, traced.output)]), opened
 
     return step, widths
 
 
 def _size(shape: Sequence[int | None]) -> int:
     return math.prod(filter(None, shape))
-
-
-def _single(tensor: Any) -> Any:
-    return ops.cast(tensor, "float32")
-
-
-def _joined(tensors: Sequence[Any]) -> Any:
-    return ops.concatenate(list(map(_single, tensors)), axis=1)
-
-
-def _columns(tensor: Any, widths: Iterable[int]) -> list[Any]:
-    return [tensor[:, start:stop] for start, stop in pairwise(accumulate(widths, initial=0))]

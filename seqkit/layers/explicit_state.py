@@ -1,7 +1,6 @@
 """Any model on seqkit's layers as a function `(inputs, state) -> (outputs, state)`."""
 
 from dataclasses import dataclass, field
-from itertools import accumulate, pairwise
 from typing import Any, Self
 
 import keras
@@ -11,6 +10,7 @@ from keras.src.backend.common.masking import set_keras_mask
 from seqkit.cells.base import Tensor
 from seqkit.errors import InputError
 from seqkit.kernels import engine
+from seqkit.kernels.layouts import columns, joined
 from seqkit.kernels.sweep import Options, Tensors
 from seqkit.layers import carry
 
@@ -50,12 +50,12 @@ class Piece:
                 f"The model {model.name!r} calls no layer from seqkit.layers, so it has no state "
                 "to carry. If it has Keras's recurrent layers, use seqkit.accelerate(model)."
             )
-        return outputs, _joined(self._kept)
+        return outputs, joined(self._kept)
 
     def cleaned(self, state: Tensor) -> Tensor:
         """`state`, with the cells' initial state in place of each row that is not finite."""
         finite = ops.all(ops.isfinite(state), axis=1, keepdims=True)
-        return ops.where(finite, state, _joined(self._fresh))
+        return ops.where(finite, state, joined(self._fresh))
 
     def _sweep(self, layer: Any, given: Tensors, options: Options) -> tuple[Any, Any, list[Any]]:
         _require_causal(layer, options)
@@ -72,8 +72,8 @@ class Piece:
         state = given.state
         if self.state is not None:
             used = sum(part.shape[-1] for part in self._fresh)
-            edges = accumulate((part.shape[-1] for part in fresh), initial=used)
-            state = [ops.cast(self.state[:, start:stop], dtype) for start, stop in pairwise(edges)]
+            parts = columns(self.state, (part.shape[-1] for part in fresh), used)
+            state = [ops.cast(part, dtype) for part in parts]
         own_mask, mask = given.mask, _both(ops.logical_and, given.mask, self.running)
         reset = _both(ops.logical_or, given.reset, self.reset)
         given = given._replace(state=state, fresh=fresh, mask=mask, reset=reset)
@@ -167,7 +167,3 @@ def _both(combine: Any, first: Tensor, second: Tensor) -> Tensor:
 def _during(given: Tensors, steps: slice) -> Tensors:
     by_step = {name: getattr(given, name) for name in ("inputs", "mask", "reset", "keep")}
     return given._replace(**{name: t[:, steps] for name, t in by_step.items() if t is not None})
-
-
-def _joined(parts: list[Tensor]) -> Tensor:
-    return ops.concatenate([ops.cast(part, "float32") for part in parts], axis=1)

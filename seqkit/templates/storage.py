@@ -85,17 +85,20 @@ def read_model(path: str | os.PathLike, modules: Sequence[str]) -> "keras.Model"
     """Builds the network from classes that are already imported; runs no code from the file."""
     import keras
 
+    from seqkit.templates.blank_weights import blank_weights
+
     for module in ("seqkit.layers", *modules):
         import_module(module)  # This registers its layers.
     spare_tensorflow()
     own = [c for c in subclasses(keras.Layer) if not c.__module__.startswith(("keras.", "seqkit."))]
     try:
-        return keras.saving.load_model(
-            Path(path, MODEL).absolute(),
-            custom_objects={layer.__name__: layer for layer in own},
-            compile=False,
-            safe_mode=True,
-        )
+        with blank_weights():
+            return keras.saving.load_model(
+                Path(path, MODEL).absolute(),
+                custom_objects={layer.__name__: layer for layer in own},
+                compile=False,
+                safe_mode=True,
+            )
     except (TypeError, ValueError, OSError, zipfile.BadZipFile) as error:
         cause: BaseException = error
         while cause.__context__:

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import math
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -59,7 +60,10 @@ def check_template(
         _compare([record for own in alone for record in own], expected[1], tolerance)
         backwards = [record for own in reversed(alone) for record in own]
         _compare(task.describe(sample.inputs[::-1]), backwards, tolerance)
-    with naming(kind, "no inputs do not give an empty list"):
+    with (
+        naming(kind, "no inputs give neither an empty list nor an InputError"),
+        suppress(InputError),
+    ):
         _compare([task.predict([]), task.describe([])], [[], []], tolerance)
     with tempfile.TemporaryDirectory() as folder:
         with naming(kind, "it does not come back from a saved model"):

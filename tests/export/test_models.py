@@ -120,3 +120,20 @@ def test_other_files_are_refused(report, tmp_path):
             runtime.load(tmp_path / "file.tflite")
     with pytest.raises(InputError, match="cannot be read"):
         runtime.load(tmp_path / "missing.tflite")
+
+
+@pytest.mark.once
+def test_several_signatures_share_their_weights_and_one_step_needs_no_loop():
+    layer = seqkit.layers.GRU(128, return_sequences=True)
+    models = {
+        name: keras.Model(inputs := keras.Input((1, 128)), scale * layer(inputs))
+        for name, scale in (("once", 1.0), ("twice", 2.0))
+    }
+    report = seqkit.export.to_tflite(models, "two.tflite")
+    assert report.size < 1.1 * 4 * layer.count_params() and "WHILE" not in report.ops
+    exported, batch = seqkit.runtime.load("two.tflite"), np.ones((2, 1, 128), "float32")
+    for name, model in models.items():
+        expected = model.predict_on_batch(batch)
+        np.testing.assert_allclose(exported.run(batch, signature=name), expected, atol=1e-5)
+    with pytest.raises(InputError, match=r"signature must be one of \['once', 'twice'\]"):
+        exported.run(batch)

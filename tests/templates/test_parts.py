@@ -120,3 +120,16 @@ def test_divergence_is_an_error_unless_a_good_epoch_came_first():
     assert count_steps([1, np.nan, 0], patience=5) == ([4, 8], 4)
     with pytest.raises(SeqkitError, match="learning_rate"):
         count_steps([np.nan], patience=1)
+
+
+def test_blank_weights_are_zeros_only_in_their_block():
+    def kernel():
+        layer = keras.layers.Dense(3, bias_initializer="ones")
+        layer.build((None, 2))
+        assert layer.bias.numpy().all()
+        return layer.kernel.numpy()
+
+    with blank_weights():
+        # On TensorFlow nothing is compiled, and Keras initializes in its own way.
+        assert not kernel().any() or keras.backend.backend() == "tensorflow"
+    assert kernel().all()

@@ -75,24 +75,24 @@ def _on_host(fill: Any, results: Any, *arguments: Any) -> Any:
 
 def differentiate(loss: Any, tensors: list[Any], variables: list[Any]) -> tuple[Any, Any]:
     """`loss(*tensors)` gives a number and results. Returns the results, and all the gradients."""
-
-    def stateless(tensors: list[Any], values: list[Any]) -> Any:
-        with keras.StatelessScope(list(zip(variables, values, strict=True))):
-            return loss(*tensors)
-
-    gradient = jax.jit(jax.grad(stateless, argnums=(0, 1), has_aux=True))
-    return gradient(tensors, [variable.value for variable in variables])[::-1]
+    gradient = jax.grad(_stateless(lambda t: loss(*t), variables), argnums=(1, 0), has_aux=True)
+    return jax.jit(gradient)([variable.value for variable in variables], tensors)[::-1]
 
 
 def observer(function: Any, variables: list[Any]) -> Any:
     """`function`, compiled. It reads `variables` as they are at each call, and changes none."""
+    stateless = jax.jit(_stateless(function, variables))
+    return lambda *arguments: stateless([variable.value for variable in variables], *arguments)
 
-    @jax.jit
+
+def _stateless(function: Any, variables: list[Any]) -> Any:
+    """`function`, with the values of `variables` as a first argument."""
+
     def stateless(values: list[Any], *arguments: Any) -> Any:
         with keras.StatelessScope(list(zip(variables, values, strict=True))):
             return function(*arguments)
 
-    return lambda *arguments: stateless([variable.value for variable in variables], *arguments)
+    return stateless
 
 
 def pull_back(function: Any, tensor: Any, incoming: Any) -> Any:

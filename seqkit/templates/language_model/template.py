@@ -143,7 +143,7 @@ class LanguageModel(Template):
         if config.cell == "lstm":
             options["unit_forget_bias"] = False  # Most of what predicts a token is recent.
         for index in range(1, config.layers + 1):
-            # A new mask at each step: with one for each lane, training takes many more epochs.
+            # A new mask at each step, where the layer's own dropout has one for each lane.
             stack.append(keras.layers.Dropout(rate, seed=config.seed + index))
             stack.append(getattr(layers, _CELLS[config.cell])(config.units, **options))
         return keras.Sequential(stack)

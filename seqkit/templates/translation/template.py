@@ -241,12 +241,7 @@ class Translation(Template):
 
         keep_best = KeepBest(validate, config.patience, config.averaging)
         callbacks = [WarmThenDecay(), keep_best, *callbacks]
-        history = fit_batches(trainer, batches, config.epochs or 0, callbacks)
-        if self.tracked:
-            lengths = np.array([len(ids) for ids in validation.sources])
-            shown = self.preprocessor.source.text(validation.sources[np.abs(lengths - 14).argmin()])
-            self.tracked.log_figure(self.plot_attention(shown), "attention.png")
-        return history
+        return fit_batches(trainer, batches, config.epochs or 0, callbacks)
 
     def _recurrent(self) -> Any:
         from seqkit import layers

@@ -1,6 +1,7 @@
 """Readers, tokenizers, batching and metrics. Nothing here imports Keras."""
 
 from seqkit.data.audio.spotting import CommandSpotting
+from seqkit.data.clicks.recommending import Recommending
 from seqkit.data.language_modelling import LanguageModelling
 from seqkit.data.preprocessor import Preprocessor, Run
 from seqkit.data.text_classification import TextClassification
@@ -15,6 +16,7 @@ __all__ = [
     "Forecasting",
     "LanguageModelling",
     "Preprocessor",
+    "Recommending",
     "Run",
     "TextClassification",
     "Tokenizer",

@@ -44,8 +44,8 @@ class Column:
         if self.chosen is not None and self.chosen in names:
             return [place for place, name in enumerate(names) if name == self.chosen]
         for group in [[self.chosen]] if self.chosen else [self.usual[:1], self.usual[1:]]:
-            wanted = set(map(_plain, group))
-            if found := [at for at, name in enumerate(names) if _plain(name) in wanted]:
+            wanted = set(map(plain, group))
+            if found := [at for at, name in enumerate(names) if plain(name) in wanted]:
                 return found
         return []
 
@@ -79,19 +79,30 @@ def read_columns(table: Any, columns: Sequence[Column], quotes: bool = True) -> 
     if is_frame(table):
         names = list(table if isinstance(table, Mapping) else table.columns)
         return [as_list(table[names[column.find(names, "The data frame")]]) for column in columns]
-    rows, separator = _read_rows(Path(table), quotes)
+    header, rows, _ = read_table(Path(table), columns, quotes)
+    places = [column.find(header, str(table)) for column in columns]
+    return [[row[place] for row in rows] for place in places]
+
+
+def read_table(
+    path: Path, columns: Sequence[Column], quotes: bool = True
+) -> tuple[Row, list[Row], str]:
+    """The header, rows and separator of a file that has `columns`."""
+    rows, separator = _read_rows(path, quotes)
     top = rows[:_MAX_TITLE_ROWS]
     start = max(range(len(top)), key=lambda at: sum(bool(c.matches(top[at])) for c in columns))
     header, rows = rows[start], rows[start + 1 :]
-    places = [column.find(header, str(table)) for column in columns]
+    for column in columns:
+        if not column.matches(header):
+            column.find(header, str(path))  # Its error says more than any about the rows.
     width = _width(header)
     if width == 1 < len(header):
         # One column has no separator to find, so DuckDB took a mark within the texts for one.
-        rows, separator = _read_rows(Path(table), quotes, "\t" if _is_tsv(Path(table)) else ",")
+        rows, separator = _read_rows(path, quotes, "\t" if _is_tsv(path) else ",")
         rows = rows[start + 1 :]
-    rows = _body(header, rows, str(table))
-    _refuse_merged_rows(rows, width, separator, str(table))
-    return [[row[place] for row in rows] for place in places]
+    rows = _body(header, rows, str(path))
+    _refuse_merged_rows(rows, width, separator, str(path))
+    return header, rows, separator
 
 
 def read_measurements(
@@ -273,5 +284,5 @@ def _is_tsv(path: Path) -> bool:
     return ".tsv" in path.name.lower()
 
 
-def _plain(name: Any) -> str:
+def plain(name: Any) -> str:
     return re.sub(r"[\W_]", "", str(name).casefold())

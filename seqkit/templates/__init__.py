@@ -2,6 +2,7 @@
 
 from seqkit.options import option
 from seqkit.templates.base import Template, find, load, tasks
+from seqkit.templates.clickstream import Clickstream
 from seqkit.templates.config import Config
 from seqkit.templates.forecast import Forecast
 from seqkit.templates.language_model import LanguageModel
@@ -10,6 +11,7 @@ from seqkit.templates.speech import SpeechCommands
 from seqkit.templates.translation import Translation
 
 __all__ = [
+    "Clickstream",
     "Config",
     "Forecast",
     "LanguageModel",

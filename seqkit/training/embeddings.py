@@ -8,6 +8,17 @@ from scipy import sparse
 _MAX_TOKENS = 3_000_000
 
 
+def cooccurrences(tokens: np.ndarray, vocabulary_size: int, window: int) -> sparse.csr_array:
+    """How often two tokens are within `window` steps, each time by the inverse of the distance."""
+    counts = sparse.csr_array((vocabulary_size, vocabulary_size), dtype=np.float32)
+    for distance in range(1, window + 1):
+        left, right = tokens[:-distance], tokens[distance:]
+        real = (left > 0) & (right > 0)
+        weights = np.full(real.sum(), 1 / distance, np.float32)
+        counts += sparse.csr_array((weights, (left[real], right[real])), shape=counts.shape)
+    return counts + counts.T
+
+
 def cooccurrence_vectors(
     sequences: Sequence[np.ndarray], vocabulary_size: int, size: int, seed: int, window: int = 5
 ) -> np.ndarray:
@@ -20,13 +31,7 @@ def cooccurrence_vectors(
     gap = np.zeros(window, np.int32)
     order = rng.permutation(len(sequences))
     tokens = np.concatenate([part for i in order for part in (sequences[i], gap)])[:_MAX_TOKENS]
-    counts = sparse.csr_array((vocabulary_size, vocabulary_size), dtype=np.float32)
-    for distance in range(1, window + 1):
-        left, right = tokens[:-distance], tokens[distance:]
-        real = (left > 0) & (right > 0)
-        weights = np.full(real.sum(), 1 / distance, np.float32)
-        counts += sparse.csr_array((weights, (left[real], right[real])), shape=counts.shape)
-    counts = (counts + counts.T).tocoo()
+    counts = cooccurrences(tokens, vocabulary_size, window).tocoo()
     totals = counts.sum(axis=1)
     smoothed = totals**0.75
     expected = totals[counts.row] * smoothed[counts.col] / max(smoothed.sum(), 1)

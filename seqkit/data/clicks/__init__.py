@@ -1,0 +1,1 @@
+"""Visits: reading them, and ranking what may be clicked next."""

@@ -106,7 +106,9 @@ class LogMel(keras.Layer):
 
     def _triangles(self) -> np.ndarray:
         """`(bins, bands)`."""
-        mels = np.linspace(*np.log1p(np.array([self.lowest, self.highest]) / 700), self.bands + 2)
+        mels = np.linspace(
+            np.log1p(self.lowest / 700), np.log1p(self.highest / 700), self.bands + 2
+        )
         edges = 700 * np.expm1(mels)
         hertz = np.fft.rfftfreq(self.fft_length, 1 / self.sample_rate)
         triangles = [np.interp(hertz, edges[at : at + 3], [0, 1, 0]) for at in range(self.bands)]

@@ -26,7 +26,7 @@ _LISTS = {"validation_list.txt": "validation", "testing_list.txt": "testing"}
 # With some that libsndfile does not read, so that those are reported as audio that failed.
 _SUFFIX = re.compile(
     r"\.(wave?|wavex|bwf|flac|og[ag]|opus|mp[123]|aif[fc]?|au|snd|caf|w64|rf64|sph|nist|voc|avr|htk"
-    r"|paf|pvf|sds|sd2|sf|ircam|8?svx|iff|wve|xi|mat[45]?|mpc2k|m4a|aac|webm|wma|amr|3gp|raw|pcm)",
+    r"|paf|pvf|sds|sd2|sf|ircam|8?svx|iff|wve|xi|mat[45]?|mpc2k|gsm|vox|m4a|aac|webm|wma|amr|3gp|raw|pcm)",
     re.IGNORECASE,
 )
 

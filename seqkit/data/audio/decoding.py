@@ -1,6 +1,7 @@
 """Audio files and arrays, as mono float32 samples at the rate that a model takes."""
 
 import numbers
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ import numpy as np
 from seqkit.errors import InputError
 
 _RATES = (1_000, 768_000)
-_BLOCK = 1 << 16
+_BLOCK, _HEAD = 1 << 16, 4096
 _MOST_CHANNELS = 32
 # Float audio may pass full scale a little. Far beyond it, it holds unscaled integers.
 _LOUDEST = 16.0
@@ -20,7 +21,7 @@ _LOUDEST = 16.0
 _SHORT_CHUNK = re.compile(
     r"^ *(?:data|SSND|BODY|Data Size|riff|Riff size) *: (\d+) \(should be (\d+)", re.M
 )
-_NO_END = re.compile(r"lacks an end-of-stream|ended unexpectedly|Junk after the last page")
+_NO_END = re.compile(r"lacks an end-of-stream|ended unexpectedly|[Ss]eems to be (a )?truncated")
 # A program that writes to a pipe cannot go back to fill in the size, and puts a huge one.
 _UNKNOWN_SIZE = 0x7F00_0000
 
@@ -48,25 +49,27 @@ class Audio:
             return
         import soundfile
 
+        path = Path(self.name)
         try:
-            with (
-                Path(self.name).open("rb") as stream,
-                soundfile.SoundFile(stream.fileno(), closefd=False) as file,
-            ):
-                yield from self._decoded(file, rate)
+            with path.open("rb") as stream:
+                head = stream.read(_HEAD)
         except OSError as error:
-            raise InputError(
-                f"{self.name} cannot be read: {error.strerror}. Check the path."
-            ) from error
+            raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
+        if not head:
+            raise InputError(f"{path} is empty. Record or copy it again.")
+        if path.suffix.lower() == ".raw":
+            raise InputError(f"{path} has no header. Convert it to WAV, or pass (samples, rate).")
+        try:
+            # As bytes, a name that is not UTF-8 survives. Windows takes text.
+            with soundfile.SoundFile(path if os.name == "nt" else os.fsencode(path)) as file:
+                yield from self._decoded(file, head, rate)
         except soundfile.LibsndfileError as error:
-            if not Path(self.name).stat().st_size:
-                raise InputError(f"{self.name} is empty. Record or copy it again.") from error
             raise InputError(
-                f"{self.name} is truncated or damaged, or is not audio that libsndfile reads "
+                f"{path} is truncated or damaged, or is not audio that libsndfile reads "
                 f"({error.error_string.rstrip('.')}). Copy it again, or convert it to WAV or FLAC."
             ) from error
 
-    def _decoded(self, file: Any, rate: int) -> Iterator[np.ndarray]:
+    def _decoded(self, file: Any, head: bytes, rate: int) -> Iterator[np.ndarray]:
         truncated = InputError(f"{self.name} is truncated: its end is missing. Copy it again.")
         sizes = _SHORT_CHUNK.findall(file.extra_info)
         if any(int(found) + 1 < int(stated) < _UNKNOWN_SIZE for stated, found in sizes):
@@ -75,7 +78,9 @@ class Audio:
         while len(block := file.read(_BLOCK, "float32")):
             count += len(block)
             yield resampler(mono(block, self.name))
-        if count < file.frames < _UNKNOWN_SIZE or _NO_END.search(file.extra_info):
+        # Without one of these two headers, an MP3's length is a guess.
+        is_counted = file.format != "MP3" or b"Xing" in head or b"Info" in head
+        if (is_counted and count < file.frames < _UNKNOWN_SIZE) or _NO_END.search(file.extra_info):
             raise truncated
         yield resampler(np.zeros(0, np.float32), last=True)
 

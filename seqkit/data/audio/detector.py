@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 PIECE = 32
 """Steps that the network takes in one call when there is enough audio."""
 # Seconds. A word is over when the network has been quiet this long, or this long after its peak.
-_QUIET, _LONGEST = 0.18, 0.8
+_QUIET, _LONGEST = 0.22, 0.8
+# Evidence that counts as firing. Music and knocks often pass silence by less, and words seldom do.
+_FIRING = 2.0
 
 
 class Detector:
@@ -71,7 +73,7 @@ class Detector:
     def _take(self, evidence: np.ndarray) -> list[dict[str, Any]]:
         """Follows the network by one step."""
         self._steps += 1
-        if evidence.max() > 0:
+        if evidence.max() > _FIRING:
             self._fired = self._steps
             if self._armed:
                 pooled = evidence if self._pooled is None else self._pooled

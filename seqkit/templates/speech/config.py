@@ -26,23 +26,23 @@ class SpeechCommandsConfig(Config):
     speaker_pattern: str | None = option(
         None, "A regular expression that finds the speaker in a path. By default before _nohash_."
     )
-    threshold: float = option(0.5, "The least probability of a detection.", at_least=0, at_most=1)
+    threshold: float = option(0.4, "The least probability of a detection.", at_least=0, at_most=1)
     sample_rate: int = option(
         16_000, "The rate that all audio is resampled to.", at_least=4_000, at_most=48_000
     )
     bands: int = option(40, "Mel bands.", at_least=16, at_most=128)
     filters: int = option(48, "Filters of the convolutions.", at_least=2)
     units: int = option(128, "Units of the encoder.", at_least=1)
-    dropout: float = option(0.15, "The share of features dropped in training.", at_least=0, below=1)
+    dropout: float = option(0.1, "The share of features dropped in training.", at_least=0, below=1)
     weight_decay: float = option(0.05, "AdamW's weight decay.", at_least=0)
     batch_size: int = option(32, "Streams that train side by side.", at_least=1)
     speed: float = option(
         0.15, "The most that training changes a clip's speed by.", at_least=0, at_most=0.5
     )
-    noise: float = option(0.75, "The share of streams with noise.", at_least=0, at_most=1)
+    noise: float = option(0.85, "The share of streams with noise.", at_least=0, at_most=1)
     masks: int = option(2, "SpecAugment's masks in time, and as many in frequency.", at_least=0)
     mangled: float = option(
-        0.2, "Spliced or reversed words taught as unknown, for each command.", at_least=0
+        0.15, "Spliced or reversed words taught as unknown, for each command.", at_least=0
     )
 
     def __post_init__(self) -> None:

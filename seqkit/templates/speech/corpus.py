@@ -1,6 +1,7 @@
 """Chooses the labels, drops the clips that cannot be used, and splits the rest by speaker."""
 
 import hashlib
+import os
 import warnings
 from collections.abc import Sequence
 from itertools import compress
@@ -21,18 +22,18 @@ _SHORTEST_SECONDS = 0.05
 
 def spotting_for(clips: Sequence[Clip], config: SpeechCommandsConfig) -> CommandSpotting:
     """The preprocessor, whose labels are the commands, silence and unknown."""
-    given = [clip.label for clip in clips if special(clip.label) != NOISE]
-    keys = set(map(label_key, given))
+    keys = {label: label_key(label) for label in dict.fromkeys(clip.label for clip in clips)}
+    keys = {label: key for label, key in keys.items() if special(label) != NOISE}
     wanted = {label_key(word.strip()) for word in (config.words or "").split(",") if word.strip()}
-    if missing := sorted(wanted - keys):
+    if missing := sorted(wanted - set(keys.values())):
         raise InputError(
             f"The option words has {missing[0]!r}, and no clip has that label. "
-            + suggest(missing[0], keys)
+            + suggest(missing[0], keys.values())
         )
-    wanted = wanted or {key for key in keys if special(key) not in (SILENCE, UNKNOWN)}
-    commands = [label for label in given if label_key(label) in wanted]
+    wanted = wanted or {key for key in keys.values() if special(key) not in (SILENCE, UNKNOWN)}
+    commands = [clip.label for clip in clips if keys.get(clip.label) in wanted]
     # The two keep the data's spelling, if it has them.
-    spelled = {special(label): label for label in set(given) - set(commands)}
+    spelled = {special(label): label for label, key in keys.items() if key not in wanted}
     others = [spelled.get(name, name) for name in (SILENCE, UNKNOWN)]
     labels = find_classes(commands + 2 * others)
     silence, unknown = map(labels.index, others)
@@ -84,7 +85,7 @@ def split(
         [clip.audio.name for clip in compress(clips, spoken) if clip.speaker is None],
         "Clips of no known speaker, who may then be validated on too; see speaker_pattern",
     )
-    groups = [clip.speaker.encode() if clip.speaker else _identity(clip) for clip in clips]
+    groups = [os.fsencode(clip.speaker) if clip.speaker else _identity(clip) for clip in clips]
     held = hold_out(list(targets), groups, share, seed)
     if not held[spoken].any():
         held = hold_out(list(targets), list(map(_identity, clips)), share, seed)

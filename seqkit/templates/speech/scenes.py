@@ -15,13 +15,15 @@ from scipy.signal import lfilter
 from seqkit.data.audio.spotting import CommandSpotting
 from seqkit.templates.speech.config import SpeechCommandsConfig
 from seqkit.templates.speech.sounds import Sound, resampled
-from seqkit.templates.speech.studio import Material, Take
+from seqkit.templates.speech.studio import Material
 
 _RUN = 4
 """Batches for which a stream keeps its noise and its level."""
 _FRESH = 0.2
 """The share of scenes that start from the initial state, as a lone clip does."""
-_LEVELS, _RATIOS = (-42, -5), (5, 40)
+_NARROW = 0.05
+"""The share that lose their top bands, as a recording at half of the rate does."""
+_LEVELS, _RATIOS = (-42, -5), (5, 35)
 """Decibels: a word's loudest frame against full scale, and against the noise."""
 # For each command in an epoch, at most: unknown clips, silence clips, scenes with nothing but the
 # background, and scenes with a burst of noise as loud as a word.
@@ -120,6 +122,8 @@ class Scenes:
         reset = np.zeros(targets.shape, bool)
         reset[:, 0] = (rng.random(rows) < _FRESH) | (index == 0)
         energies[reset[:, 0], : geometry.context] = 0
+        for narrow in np.flatnonzero(rng.random(rows) < _NARROW):
+            energies[narrow, :, round(rng.uniform(0.72, 0.85) * energies.shape[2]) :] *= 1e-7
         features = np.log(energies + np.float32(self.material.floor))
         self._mask(features, rng)
         return (features, reset), targets

@@ -1,7 +1,9 @@
 """Decodes the training clips once, into the mel energies that scenes are mixed from."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Self
 
 import keras
@@ -16,7 +18,7 @@ from seqkit.templates.speech.noises import synthetic_noises
 from seqkit.templates.speech.sounds import Sound
 
 _BLOCK_FRAMES, _GROUP = 1024, 16
-_SPEEDS = (0, -1, 1, -0.5, 0.5)
+_SPEEDS = (-1, 1, -0.5, 0.5)
 # A large corpus has its own variety, and keeps fewer speeds of each clip in memory.
 _MOST_SOUNDS = 100_000
 _LONGEST_SECONDS = 4
@@ -56,39 +58,28 @@ class Material:
         config: SpeechCommandsConfig,
     ) -> Self:
         studio, rng = _Studio(log_mel), np.random.default_rng(config.seed)
-        rate, frame_rate = spotting.rate, spotting.rate / log_mel.hop
-        copies = max(2, min(len(_SPEEDS), _MOST_SOUNDS // len(clips))) if config.speed else 1
-        takes, recorded, lengths, cut = [], [], {}, []
-        targets = spotting.classes(clips)
-        for start in range(0, len(clips), _GROUP):
-            group = list(zip(clips[start : start + _GROUP], targets[start:], strict=False))
-            played = []
-            for clip, _ in group:
-                samples = clip.audio.samples(rate)
-                samples = samples / (np.abs(samples).max() or 1)
-                changes = config.speed * np.array([0, *rng.permutation(_SPEEDS[1:])][:copies])
-                played += [Resampler(round(rate * (1 + c)), rate)(samples, True) for c in changes]
-            energies = studio.energies(played)
-            for clip, target in group:
-                versions = [next(energies) for _ in range(copies)]
-                if target == spotting.silence and versions[0].any():
-                    recorded.append(_at_unit_level(versions[0]))
-                is_command = target not in (spotting.silence, spotting.unknown)
-                # Each second of a long recording of other sounds is an example of its own.
-                parts = 1 if is_command else max(1, int(len(versions[0]) / frame_rate))
-                for part in zip(*(np.array_split(v, parts) for v in versions), strict=True):
-                    sounds = [Sound.find(version, frame_rate) for version in part]
-                    takes.append(Take(sounds, int(target), clip.speaker))
-                if is_command:
-                    word, levels = sounds[0].word, versions[0].sum(axis=1)
-                    lengths.setdefault(target, []).append(len(word))
-                    is_part = word.sum() * levels.max() < 0.7 * levels.sum()
-                    if is_part or len(word) > _LONGEST_SECONDS * frame_rate:
-                        cut.append(clip.audio.name)
+        frame_rate, targets = spotting.rate / log_mel.hop, spotting.classes(clips).tolist()
+        takes, recorded, lengths, cut = [], [], defaultdict(list), []
+        played = studio.at_speeds(clips, config.speed, rng)
+        for clip, target, versions in zip(clips, targets, played, strict=True):
+            if target == spotting.silence and versions[0].any():
+                recorded.append(_at_unit_level(versions[0]))
+            is_command = target not in (spotting.silence, spotting.unknown)
+            # Each second of a long recording of other sounds is an example of its own.
+            parts = 1 if is_command else max(1, int(len(versions[0]) / frame_rate))
+            for part in zip(*(np.array_split(v, parts) for v in versions), strict=True):
+                sounds = [Sound.find(version, frame_rate) for version in part]
+                takes.append(Take(sounds, target, clip.speaker))
+            if is_command:
+                word, levels = sounds[0].word, versions[0].sum(axis=1)
+                lengths[target].append(len(word))
+                is_part = word.sum() * levels.max() < 0.7 * levels.sum()
+                if is_part or len(word) > _LONGEST_SECONDS * frame_rate:
+                    cut.append(clip.audio.name)
         report(cut, "Clips that hold more than one short utterance, of which one was trained on")
         longest = 1.25 * max(np.quantile(own, 0.9) for own in lengths.values())
         room = int(np.clip(longest, 0.4 * frame_rate, _LONGEST_SECONDS * frame_rate))
-        synthetic = list(map(_at_unit_level, studio.energies(synthetic_noises(rate, rng))))
+        synthetic = list(map(_at_unit_level, studio.energies(synthetic_noises(spotting.rate, rng))))
         return cls(takes, recorded, synthetic, room, log_mel.floor)
 
 
@@ -99,6 +90,22 @@ class _Studio:
         self.layer = log_mel
         samples = keras.Input((None,))
         self.model = keras.Model(samples, log_mel(samples))
+
+    def at_speeds(
+        self, clips: Sequence[Clip], most: float, rng: np.random.Generator
+    ) -> Iterator[list[np.ndarray]]:
+        """Each clip's energies at its own speed, and then played faster or slower."""
+        rate = self.layer.sample_rate
+        others = int(np.clip(_MOST_SOUNDS // len(clips) - 1, 1, len(_SPEEDS))) if most else 0
+        for start in range(0, len(clips), _GROUP):
+            group, played = clips[start : start + _GROUP], []
+            for clip in group:
+                samples = clip.audio.samples(rate)
+                samples = samples / (np.abs(samples).max() or 1)
+                speeds = (1, *(1 + most * rng.permutation(_SPEEDS)[:others]))
+                played += [Resampler(round(rate * s), rate)(samples, last=True) for s in speeds]
+            energies = self.energies(played)
+            yield from (list(islice(energies, 1 + others)) for _ in group)
 
     def energies(self, clips: list[np.ndarray]) -> Iterator[np.ndarray]:
         hop, window = self.layer.hop, self.layer.window

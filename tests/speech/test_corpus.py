@@ -75,14 +75,15 @@ def test_test_files_are_never_trained_on(corpus):
     assert names(train + held_out) == clips_of(0, 1, 2, 3) | {"_background_noise_/tap.wav"}
     with pytest.raises(InputError, match="is a file"):
         prepare("data/testing_list.txt")
-    Path("data/testing_list.txt").write_text("/elsewhere/yes/00000004_nohash_0.wav")
-    with pytest.raises(InputError, match=r"No line of .*testing_list.txt names a file"):
-        prepare("data")
+    for text in ("/elsewhere/yes/00000004_nohash_0.wav", ""):
+        Path("data/testing_list.txt").write_text(text)
+        with pytest.raises(InputError, match=r"No line of .*testing_list.txt names a file"):
+            prepare("data")
 
 
 @given(st.lists(st.tuples(st.sampled_from(WORDS), st.integers(0, 9))), st.integers(0, 99))
 def test_no_speaker_is_on_both_sides_and_no_clip_is_lost(more, seed):
-    pairs = [(word, speaker) for word in WORDS for speaker in (0, 1, 2)] + more
+    pairs = [(word, speaker) for word in WORDS for speaker in range(4)] + more
     clips = [(sound(row), 16_000) for row in range(len(pairs))]
     _, train, held_out = prepare(clips, *map(list, zip(*pairs, strict=True)), seed=seed)
     assert held_out
@@ -94,24 +95,24 @@ def test_no_speaker_is_on_both_sides_and_no_clip_is_lost(more, seed):
 
 
 def test_speakers_are_found_by_a_pattern_or_their_absence_is_reported():
-    write(*(f"{word}/{who}/{n}.wav" for word in WORDS for who in ("a", "b", "c") for n in (1, 2)))
+    write(*(f"{word}/{who}/{n}.wav" for word in WORDS for who in "abcd" for n in (1, 2)))
     _, train, held_out = prepare("data", speaker_pattern="/(.+)/")
-    assert sorted({c.speaker for c in train} ^ {c.speaker for c in held_out}) == ["a", "b", "c"]
+    assert sorted({c.speaker for c in train} ^ {c.speaker for c in held_out}) == list("abcd")
     with pytest.raises(InputError, match="If those are the labels"):
         prepare("data")
     rows = [(path, path.parts[1]) for path in sorted(Path("data").rglob("*.wav"))]
-    with pytest.warns(DataWarning, match="no known speaker.*: 18 "):
+    with pytest.warns(DataWarning, match="no known speaker.*: 24 "):
         prepare(rows)
-    alone = [(*row, "me") for row in rows]
+    alone = [(*row, "me" if row[0].stem == "1" else "you") for row in rows]
     with pytest.warns(DataWarning, match="Too few speakers"):
         _, train, held_out = prepare(alone)
     assert held_out and names(train).isdisjoint(names(held_out))
     with pytest.warns(DataWarning, match=r"Speakers in both.*: 1 \(me\)"):
-        prepare(alone, validation=(alone[:2],))
+        prepare(alone, validation=(alone[:1],))
 
 
 def test_whatever_is_left_out_is_counted():
-    write(*clips_of(*range(3)), "loose.wav")
+    write(*clips_of(*range(4)), "loose.wav")
     Path("data/yes/empty.wav").touch()
     Path("data/yes/cut.wav").write_bytes(Path("data/loose.wav").read_bytes()[:999])
     Path("data/yes/notes.txt").touch()
@@ -120,7 +121,7 @@ def test_whatever_is_left_out_is_counted():
     soundfile.write("data/no/blank.wav", np.zeros(8000), 16_000)
     with warnings.catch_warnings(record=True, action="always") as caught:
         _, train, held_out = prepare("data")
-    assert names(train + held_out) == clips_of(0, 1, 2)
+    assert names(train + held_out) == clips_of(*range(4))
     expected = [
         "in no label's folder: 1 (data/loose.wav)",
         "not those of audio: 1 (data/yes/notes.txt)",
@@ -144,7 +145,7 @@ def test_whatever_is_left_out_is_counted():
     ],
 )
 def test_silence_and_unknown_are_always_classes(labels, words, expected, silence):
-    rows = [((sound(n), 16_000), label, n) for n in range(3) for label in labels]
+    rows = [((sound(n), 16_000), label, n) for n in range(4) for label in labels]
     spotting, train, _ = prepare(rows, words=words)
     assert spotting.labels == expected and spotting.labels[spotting.silence] == silence
     assert spotting.labels[spotting.classes(train)[0]] == labels[0]

@@ -5,6 +5,8 @@ from dataclasses import replace
 import keras
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.special import log_softmax
 
 from seqkit.errors import DataWarning
@@ -42,6 +44,18 @@ def test_long_clips_give_their_word_or_their_every_second():
     np.testing.assert_allclose(padded.sounds[0].word, plain.sounds[0].word, atol=1e-4)
     lengths = sorted(len(sound.energies) for sound in plain.sounds)
     np.testing.assert_allclose(lengths, 80 / np.linspace(1.15, 0.85, 5) - 2, atol=1)
+
+
+@pytest.mark.once
+@given(st.lists(st.sampled_from([0, 1e-6, 1]), min_size=1, max_size=9), st.integers(0, 999))
+def test_a_sound_keeps_a_word_however_it_is_changed(levels, seed):
+    rng = np.random.default_rng(seed)
+    first = sound = Sound.find(np.array(levels, "float32")[:, None], frame_rate=5)
+    for _ in range(20):
+        other = first.stretched(rng, 0.8)
+        sound = sound.reversed().spliced(other, rng.random(), rng.random())
+        assert all(0 <= s.start < s.end <= len(s.energies) for s in (other, sound))
+        assert np.isfinite(sound.energies).all()
 
 
 @pytest.mark.once

@@ -87,7 +87,7 @@ def as_audio(item: Any, name: str) -> Audio:
 def validation_lists(data: Sequence[Any]) -> tuple[Path, ...]:
     """The folders among `data` that list validation files of their own."""
     roots = [Path(source) for source in data if isinstance(source, str | PathLike)]
-    return tuple(root for root in roots if _lists(root).get("validation"))
+    return tuple(root for root in roots if "validation" in _lists(root))
 
 
 @dataclass(frozen=True)
@@ -155,11 +155,11 @@ class ClipReader:
                 if own == part or not lists:
                     clips.append(Clip(Audio(str(file)), folder.name, self._speaker(inside)))
         for name, listed in lists.items():
-            # A list in another form would let all of its files into the training data.
-            if listed and listed.isdisjoint(keys):
+            # An empty list, or one in another form, would let all of its files into the training data.
+            if listed.isdisjoint(keys):
                 raise InputError(
                     f"No line of {root / name}_list.txt names a file there. Each must be a path "
-                    f"such as yes/0a7c2a8d_nohash_0.wav; got {min(listed)!r:.60}."
+                    f"such as yes/0a7c2a8d_nohash_0.wav; got {min(listed, default='')!r:.60}."
                 )
             report(sorted(listed - keys), f"Lines of {name}_list.txt that name no file")
         return clips

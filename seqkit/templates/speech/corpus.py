@@ -18,6 +18,8 @@ from seqkit.options import suggest
 from seqkit.templates.speech.config import SpeechCommandsConfig
 
 _SHORTEST_SECONDS = 0.05
+# With fewer, the voice that is held out would be missed in training.
+_LEAST_SPEAKERS = 4
 
 
 def spotting_for(clips: Sequence[Clip], config: SpeechCommandsConfig) -> CommandSpotting:
@@ -87,7 +89,7 @@ def split(
     )
     groups = [os.fsencode(clip.speaker) if clip.speaker else _identity(clip) for clip in clips]
     held = hold_out(list(targets), groups, share, seed)
-    if not held[spoken].any():
+    if len(set(compress(groups, spoken))) < _LEAST_SPEAKERS or not held[spoken].any():
         held = hold_out(list(targets), list(map(_identity, clips)), share, seed)
         how = "other clips of the same" if held.any() else "the training clips"
         warnings.warn(f"Too few speakers to hold any out: validating on {how}.", DataWarning, 4)

@@ -40,6 +40,7 @@ class Sound:
         moved = np.cumsum([0, *np.diff(knots) * np.exp(rng.uniform(-most, most, 2))])
         at = np.interp(np.arange(max(1, int(moved[-1]))), moved, knots)
         start, end = np.interp([self.start, self.end], knots, moved).astype(int)
+        start = min(start, len(at) - 1)
         return Sound(resampled(self.energies, at), start, max(end, start + 1))
 
     def reversed(self) -> "Sound":

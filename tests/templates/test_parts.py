@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 from seqkit.errors import SeqkitError
 from seqkit.layers import MaxPooling, NgramScores
+from seqkit.templates.blank_weights import blank_weights
 from seqkit.training import linear
 from seqkit.training.embeddings import cooccurrence_vectors
 from seqkit.training.keep_best import KeepBest

@@ -13,8 +13,8 @@ import numpy as np
 from seqkit.data.clicks.visits import Visits, as_id
 from seqkit.data.tables import Column, as_list, is_frame, plain, read_table
 from seqkit.data.timeseries.layout import Layout, find_all, warn
-from seqkit.data.timeseries.numbers import as_text, looks_missing
-from seqkit.data.timeseries.time_columns import find_time, read_times
+from seqkit.data.timeseries.numbers import as_text, looks_missing, looks_numeric
+from seqkit.data.timeseries.time_columns import find_time, read_times, share_of
 from seqkit.data.timeseries.times import SECOND
 from seqkit.errors import InputError
 
@@ -44,8 +44,9 @@ _TIME = re.compile(
 )
 # These begin again in each visit, so they say nothing about the order of visits.
 _WITHIN = re.compile(r"timeframe|elapsed(ms|s|time)?|(time)?offset|step|seq(no|num)?|hitnumber")
-_OF_DAY = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?\s*([AaPp][Mm])?"
-_MOST_DROPPED = 0.5
+_PARTS = ("hour", "minute", "second")
+_OF_DAY = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?\s*([AaPp][Mm])?")
+_MOST_DROPPED = _MOST_TIED = 0.5
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,12 @@ class LogReader:
         sessions = pd.factorize(events["session"].astype(str))[0]
         order = np.lexsort([*(events[key] for key in reversed(keys)), sessions])
         events, begins = events.iloc[order], np.diff(sessions[order], prepend=-1) != 0
+        tied = (np.diff(events[keys].to_numpy(), axis=0) == 0).all(axis=1)[~begins[1:]]
+        if keys and tied.sum() > _MOST_TIED * len(tied):
+            warn(
+                f"{tied.sum():,} clicks have the same time as the one before, so their rows are "
+                "taken to be in order. If finer times exist, list all in the option time_column."
+            )
         if self.gap is not None:
             begins[1:] |= np.diff(_microseconds(events)) > self.gap * 60 * SECOND
         starts = np.flatnonzero(begins)
@@ -143,7 +150,12 @@ class LogReader:
             places = [at for at, name in others.items() if _TIME.fullmatch(name)] or [
                 at for at in find_time(frame, names, layout, source) if at in others
             ]
-            places += [at for at, name in others.items() if _WITHIN.fullmatch(name)]
+            places += [at for part in _PARTS for at, name in others.items() if name == part]
+            places += [
+                at
+                for at, name in others.items()
+                if _WITHIN.fullmatch(name) and share_of(frame[at], looks_numeric) > 0.5
+            ]
         if not places and others:
             warn(
                 f"{source} has no column of times, so its rows are taken to be in order. If it "
@@ -194,7 +206,7 @@ def _time_of_day(column: pd.Series) -> np.ndarray | None:
     """Microseconds from midnight, if that is what the column holds."""
     import pandas as pd
 
-    if not as_text(column.dropna().iloc[:50]).str.fullmatch(_OF_DAY).mean() > 0.5:
+    if share_of(column, _OF_DAY.fullmatch) <= 0.5:
         return None
     rows, cells = pd.factorize(as_text(column))
     dated = "1970-01-01 " + pd.Series(cells).str.replace(",", ".")

@@ -31,12 +31,12 @@ def find_time(frame: pd.DataFrame, names: list[str], layout: Layout, source: str
     dated = [
         at
         for at in frame
-        if _share(frame[at], lambda cell: timing.looks_dated(cell) and not _is_number(cell)) > 0.5
+        if share_of(frame[at], lambda cell: timing.looks_dated(cell) and not _is_number(cell)) > 0.5
     ]
-    of_day = [at for at in frame if _share(frame[at], re.compile(r"\d\d?:\d\d").match) > 0.5]
+    of_day = [at for at in frame if share_of(frame[at], re.compile(r"\d\d?:\d\d").match) > 0.5]
     if found := [at for at in named if at not in of_day] + dated:
         first = frame[found[0]]
-        if not _share(first, re.compile(r":(?!00(:00)?$)|[1-9]0?:").search):
+        if not share_of(first, re.compile(r":(?!00(:00)?$)|[1-9]0?:").search):
             within = [at for at in of_day if at in named]
             if first.duplicated().any():
                 within += of_day + places_of("hour", names)
@@ -73,7 +73,7 @@ def read_times(
     column = frame[at[0]].rename(names[at[0]])
     if len(at) > 1:
         column = _joined([as_text(frame[n]) for n in at], [names[n].lower() for n in at])
-    elif column.dtype.kind in "fiu" or _share(column, _is_number) > 0.5:
+    elif column.dtype.kind in "fiu" or share_of(column, _is_number) > 0.5:
         mark = {"comma": ",", "point": "."}.get(layout.decimal or "")
         [numbers], _, _ = read_numbers([column], mark, separator, source)
         return _from_named_numbers(numbers, names[at[0]], source), layout.day_first
@@ -94,7 +94,7 @@ def refuse_times_across(names: list[str], source: str) -> None:
         )
 
 
-def _share(column: pd.Series, test: Any) -> float:
+def share_of(column: pd.Series, test: Any) -> float:
     """The share of a column's first cells that pass a test."""
     cells = [cell for cell in as_text(column.dropna().iloc[:50]) if cell]
     return sum(bool(test(cell)) for cell in cells) / max(1, len(cells))

@@ -19,7 +19,7 @@ class ClickstreamConfig(Config):
         None, "The most passes over the data. By default 4, or up to 30 if it is small.", at_least=1
     )
     patience: int = option(3, "Stop after this many epochs without improvement.", at_least=1)
-    learning_rate: float = option(7e-3, "The largest step size.", above=0)
+    learning_rate: float = option(6e-3, "The largest step size.", above=0)
     averaging: float = option(1.0, "Epochs to average the weights over; 0 for none.", at_least=0)
     validation_share: float = option(
         0.1, "The share of the clicks held out from the end, up to 10,000.", above=0, below=1

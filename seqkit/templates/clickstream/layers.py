@@ -52,11 +52,8 @@ class Revisits(keras.Layer):
         return (*summary_shape[:-1], self.memory + 1)
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {
-            "items": self.items,
-            "memory": self.memory,
-            "size": self.size,
-        }
+        names = ("items", "memory", "size")
+        return super().get_config() | {name: getattr(self, name) for name in names}
 
 
 @keras.saving.register_keras_serializable("seqkit")
@@ -97,9 +94,8 @@ class Items(TiedEmbedding):
         if targets is None:
             values = self._probabilities(query, choice, rows)
         else:
-            values = self._target_losses(
-                query, choice, rows, ops.reshape(targets, (-1, 1)), training
-            )
+            wanted = ops.reshape(targets, (-1, 1))
+            values = self._target_losses(query, choice, rows, wanted, training)
         return ops.reshape(values, (*ops.shape(recent)[:-1], values.shape[-1]))
 
     def _probabilities(self, query: Tensor, choice: Tensor, recent: Tensor) -> Tensor:
@@ -107,6 +103,7 @@ class Items(TiedEmbedding):
         scores = ops.matmul(query, ops.transpose(self.embeddings)) * _shrink(self.embeddings)[:, 0]
         logits = self._logits(scores + self.bias, self.chances)
         shares = ops.exp(choice)
+        # Never quite zero, so that it also marks the recent items.
         returns = _spread(recent, ops.maximum(shares[:, 1:], 1e-30), self.tokens)
         # Padding comes behind even the recent items, which may be all that there are.
         padding = ops.cast(ops.equal(ops.arange(self.tokens), 0), "float32")
@@ -124,6 +121,7 @@ class Items(TiedEmbedding):
         vectors, bias = unit(ops.take(self.embeddings, both, axis=0)), ops.take(self.bias, both)
         right = ops.sum(query * vectors[count:], axis=1) + bias[count:]
         others = ops.matmul(query, ops.transpose(vectors[:count])) + bias[:count]
+        # The target, the recent items and padding are no negatives.
         barred = _among(drawn, ops.concatenate([wanted, recent, ops.zeros_like(wanted)], axis=1))
 
         ranking = 0.0

@@ -36,6 +36,8 @@ def helpful(
     corrections: Sequence[Correction], items: Items, visits: Visits, loss: Callable[[], float]
 ) -> list[Correction]:
     """Those that lower `loss`, each after the ones chosen before it. The table ends as it was."""
+    if not corrections:
+        return []
     chosen: list[Correction] = []
     original, least = [weight.copy() for weight in items.get_weights()], loss()
     for correction in corrections:

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 _MOST_HELD_OUT, _COMMON = 10_000, 10  # clicks
 # The closing passes: the share of the clicks that they read, and of the learning rate.
-_NEWEST, _REFRESH_RATE = 0.2, 0.5
+_NEWEST, _REFRESH_RATE = 0.2, 0.4
 # A long visit is cut for training only into parts of at least this many windows.
 _LEAST_WINDOWS = 16
 
@@ -209,6 +209,8 @@ class Clickstream(Template):
 
         keep_best = KeepBest(validate, config.patience, config.averaging)
         history = self._passes(trainer, train.older, config.epochs, [keep_best, *callbacks])
+
+        # Whether a correction helps is settled while some visits are still unseen.
         weights = {polish.smooth: config.smoothing, polish.follow_trend: config.trend}
         tried = [partial(correct, weight=weight) for correct, weight in weights.items() if weight]
         corrections = polish.helpful(tried, self._items, train.older, lambda: validate()["loss"])
@@ -223,6 +225,7 @@ class Clickstream(Template):
         return history
 
     def _arguments(self, data: Any) -> tuple[Any, ...]:
+        # A list of strings may be lines, which the reader tells from the names of files.
         return (data,) if isinstance(data, list) else super()._arguments(data)
 
     @property
@@ -233,7 +236,7 @@ class Clickstream(Template):
         return layer
 
     def _passes(
-        self, trainer: TruncatedBPTT, visits: Visits, epochs: Any, callbacks: list[Any]
+        self, trainer: TruncatedBPTT, visits: Visits, epochs: int | None, callbacks: list[Any]
     ) -> dict[str, list[float]]:
         from seqkit.training.schedule import WarmThenDecay
 
@@ -251,7 +254,7 @@ class Clickstream(Template):
             [inputs, targets],
             targets,
             batch_size=lanes,
-            epochs=epochs,
+            epochs=epochs or 1,
             verbose=0,
             callbacks=[WarmThenDecay(), *callbacks],
         ).history

@@ -12,8 +12,56 @@ from seqkit.cells.base import Tensor, positive_integer
 _FLATTENING = 0.75
 
 
+class SampledTable(keras.Layer):
+    """A vector and a bias for each token, and a way to draw `samples` tokens to score."""
+
+    def __init__(
+        self, tokens: int, size: int, samples: int | None, seed: int | None = None, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.tokens, self.size = positive_integer("tokens", tokens), positive_integer("size", size)
+        self.samples, self.seed = samples, seed
+        self.seed_generator = keras.random.SeedGenerator(seed)
+        small = keras.initializers.RandomUniform(-0.03, 0.03, seed=seed)
+        self.embeddings = self.add_weight(
+            name="embeddings", shape=(tokens, size), initializer=small
+        )
+        self.bias = self.add_weight(name="bias", shape=(tokens,), initializer="zeros")
+        self.chances = self.add_weight(
+            name="chances",
+            shape=(tokens,),
+            initializer=keras.initializers.Constant(min(1.0, (samples or tokens) / tokens)),
+            trainable=False,
+            autocast=False,
+        )
+        self.built = True
+
+    def adapt(self, counts: np.ndarray) -> None:
+        """Begins by predicting each token's frequency, and draws frequent tokens more often."""
+        counts = counts + 0.5
+        self.bias.assign(np.log(counts / counts.sum()))
+        if self._samples_few:
+            self.chances.assign(_chances(counts**_FLATTENING, self.samples or 0))
+
+    @property
+    def _samples_few(self) -> bool:
+        return self.samples is not None and 2 * self.samples <= self.tokens
+
+    def draw(self) -> Tensor:
+        """`samples` ids in ascending order. Each is among them with its own chance."""
+        # Systematic sampling: evenly spaced points along the chances, laid end to end.
+        start = keras.random.uniform((), dtype="float32", seed=self.seed_generator)
+        points = ops.arange(self.samples, dtype="float32") + start
+        drawn = ops.searchsorted(ops.cumsum(self.chances), points, side="right")
+        return ops.minimum(ops.cast(drawn, "int32"), self.tokens - 1)
+
+    def get_config(self) -> dict[str, Any]:
+        names = ("tokens", "size", "samples", "seed")
+        return super().get_config() | {name: getattr(self, name) for name in names}
+
+
 @keras.saving.register_keras_serializable("seqkit")
-class TiedEmbedding(keras.Layer):
+class TiedEmbedding(SampledTable):
     """An embedding that is also the softmax's matrix (Press and Wolf 2017).
 
         vectors = layer(ids)
@@ -41,30 +89,8 @@ class TiedEmbedding(keras.Layer):
         smoothing: float = 0.0,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
-        self.tokens, self.size = positive_integer("tokens", tokens), positive_integer("size", size)
-        self.samples, self.scale, self.seed, self.smoothing = samples, scale, seed, smoothing
-        self.seed_generator = keras.random.SeedGenerator(seed)
-        small = keras.initializers.RandomUniform(-0.03, 0.03, seed=seed)
-        self.embeddings = self.add_weight(
-            name="embeddings", shape=(tokens, size), initializer=small
-        )
-        self.bias = self.add_weight(name="bias", shape=(tokens,), initializer="zeros")
-        self.chances = self.add_weight(
-            name="chances",
-            shape=(tokens,),
-            initializer=keras.initializers.Constant(min(1.0, (samples or tokens) / tokens)),
-            trainable=False,
-            autocast=False,
-        )
-        self.built = True
-
-    def adapt(self, counts: np.ndarray) -> None:
-        """Begins by predicting each token's frequency, and draws frequent tokens more often."""
-        counts = counts + 0.5
-        self.bias.assign(np.log(counts / counts.sum()))
-        if self._samples_few:
-            self.chances.assign(_chances(counts**_FLATTENING, self.samples or 0))
+        super().__init__(tokens, size, samples, seed, **kwargs)
+        self.scale, self.smoothing = scale, smoothing
 
     def call(
         self, inputs: Tensor, targets: Tensor = None, reverse: bool = False, training: bool = False
@@ -86,18 +112,6 @@ class TiedEmbedding(keras.Layer):
             mean = ops.mean(self.embeddings, axis=0, keepdims=True)
             losses += self.smoothing * (right - _logits(features, mean, ops.mean(self.bias))[:, 0])
         return ops.reshape(losses, (*ops.shape(targets), 1))
-
-    @property
-    def _samples_few(self) -> bool:
-        return self.samples is not None and 2 * self.samples <= self.tokens
-
-    def draw(self) -> Tensor:
-        """`samples` ids in ascending order. Each is among them with its own chance."""
-        # Systematic sampling: evenly spaced points along the chances, laid end to end.
-        start = keras.random.uniform((), dtype="float32", seed=self.seed_generator)
-        points = ops.arange(self.samples, dtype="float32") + start
-        drawn = ops.searchsorted(ops.cumsum(self.chances), points, side="right")
-        return ops.minimum(ops.cast(drawn, "int32"), self.tokens - 1)
 
     def _sampled(self, features: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:
         """The losses, and the targets' logits."""
@@ -121,8 +135,7 @@ class TiedEmbedding(keras.Layer):
         return keras.KerasTensor((*inputs.shape[:-1], self.tokens if targets is None else 1))
 
     def get_config(self) -> dict[str, Any]:
-        names = ("tokens", "size", "samples", "scale", "seed", "smoothing")
-        return super().get_config() | {name: getattr(self, name) for name in names}
+        return super().get_config() | {"scale": self.scale, "smoothing": self.smoothing}
 
 
 @keras.saving.register_keras_serializable("seqkit")

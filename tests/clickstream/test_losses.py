@@ -128,5 +128,5 @@ def test_out_of_training_the_loss_is_that_of_the_probabilities(regularization):
 @pytest.mark.once
 def test_padding_gets_nothing_when_every_item_is_recent():
     recent = np.array([[[1, 2, 1]] * 3], "int32")
-    chances, _ = outputs(Items(3, SIZE, sharpness=SHARPNESS), recent, recent[..., 0])
+    chances, _ = outputs(Items(3, SIZE, None, sharpness=SHARPNESS), recent, recent[..., 0])
     assert not chances[:, 0].any() and chances.sum(1) == pytest.approx(1, rel=1e-5)

@@ -174,6 +174,11 @@ def test_visits_of_one_length_are_not_taken_for_a_log():
     assert read(file("\n".join(map(" ".join, visits)))) == visits
 
 
+def test_items_with_the_names_of_columns_make_no_header():
+    visits = [["home", "product", "basket"], ["product", "home"], ["basket", "home"]]
+    assert read(file("\n".join(map(",".join, visits)))) == visits
+
+
 @pytest.mark.parametrize(
     ("data", "message"),
     [

@@ -116,5 +116,5 @@ def best(scores: np.ndarray, count: int) -> np.ndarray:
 
 def rank_of(scores: np.ndarray, target: int) -> int:
     """The place of an item in the order of `best`, from 1."""
-    own = scores[target]
-    return 1 + np.count_nonzero(scores[1:target] >= own) + np.count_nonzero(scores[target:] > own)
+    ahead = scores[1:target] >= scores[target], scores[target:] > scores[target]
+    return 1 + int(sum(map(np.count_nonzero, ahead)))

@@ -59,9 +59,6 @@ class LogReader:
     day_first: bool | None = None
     gap: float | None = None
 
-    def is_header(self, names: Sequence[Any]) -> bool:
-        return all(column.matches(names) for column in self._columns(names))
-
     def read(self, tables: Sequence[Any]) -> Visits:
         """The visits, in the order in which they ended. One may go on in a later table."""
         import pandas as pd
@@ -97,7 +94,7 @@ class LogReader:
         names = last["session"].iloc[by_end].tolist()
         return Visits(ids.tolist(), clicks.astype(np.int32), lengths[by_end], names)
 
-    def _columns(self, names: Sequence[Any] | None = None) -> list[Column]:
+    def columns(self, names: Sequence[Any] | None = None) -> list[Column]:
         """The columns of visits and items, by the best group among `names`, or else by any."""
         found = []
         for option, groups in (("session_column", _SESSIONS), ("item_column", _ITEMS)):
@@ -116,10 +113,10 @@ class LogReader:
             frame = _from_frame(table, header)
         else:
             source = str(table)
-            header, rows, separator = read_table(Path(table), self._columns())
+            header, rows, separator = read_table(Path(table), self.columns())
             frame = pd.DataFrame(rows, columns=range(len(header)), dtype=object)
         names = ["" if name is None else str(name).strip() for name in header]
-        session, item = (column.find(names, source) for column in self._columns(names))
+        session, item = (column.find(names, source) for column in self.columns(names))
         events = pd.DataFrame({"session": _ids(frame[session]), "item": _ids(frame[item])})
         # Logs write NA for a visitor who is not known, and those rows are not one long visit.
         unnamed = [n for n in events["session"].dropna().unique() if looks_missing(str(n))]

@@ -32,7 +32,7 @@ class VisitReader(LogReader):
     def visits(self, *data: Any) -> Visits:
         """The visits in files, folders, frames and lists. A `str` by itself is a path."""
         parts = [part for source in data for part in self._parts(source)]
-        found = []
+        found: list[Visits] = []
         for are_logs, group in groupby(parts, key=lambda part: not isinstance(part, Visits)):
             alike = list(group)
             found += [self.read(alike)] if are_logs else alike
@@ -60,14 +60,14 @@ class VisitReader(LogReader):
         if self.layout == "log":
             return path
         lines = [line for line in read_lines(path) if line.strip()]
-        if not self.layout:
-            top = [_cells(line, mark) for line in lines[:_TOP_LINES] for mark in _MARKS[:-1]]
-            if any(map(self.is_header, top)):
-                return path
+        if not self.layout and any(self._names(lines, mark) == 2 for mark in _MARKS[:-1]):
+            return path
         if any("\0" in line for line in lines[:_TOP_LINES]):
             raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.")
         visits = split_lines(lines)
-        if not self.layout and self._is_table(visits[:_SAMPLE_LINES], lines):
+        if not self.layout and (
+            self._names(lines, _mark(lines)) or _is_table(visits[:_SAMPLE_LINES])
+        ):
             raise InputError(
                 f"{path} seems to be a table, and no header names its columns of visits and items; "
                 f"it begins {lines[0]!r:.80}. Add a header such as session,item,time, or set the "
@@ -75,25 +75,37 @@ class VisitReader(LogReader):
             )
         return Visits.of(visits)
 
-    def _is_table(self, rows: Sequence[Sequence[Id]], lines: Sequence[str]) -> bool:
-        """Whether these are a log's rows, which would otherwise pass for short visits."""
-        named = any(column.matches(row) for row in rows[:1] for column in self._columns())
-        if named and any(re.search(r"(?i)id$|session", str(cell)) for cell in rows[0]):
+    def _names(self, lines: Sequence[str], mark: str) -> int:
+        """How many of the two columns a line at the top names. One counts if it is an id's name."""
+        rows, most = [_cells(line, mark) for line in lines[:_SAMPLE_LINES]], 0
+        for row in rows[:_TOP_LINES]:
+            sessions, items = ([row[at] for at in c.matches(row)] for c in self.columns(row))
+            if sessions and items:
+                found, names = 2, sessions
+            else:
+                found, names = 1, [name for name in sessions + items if name.lower().endswith("id")]
+            # In the visit "home,product,basket" they are items, which other visits have too.
+            if names and not any(names[0] in other for other in rows if other != row):
+                most = max(most, found)
+        return most
+
+
+def _is_table(rows: Sequence[Sequence[Id]]) -> bool:
+    """Whether these are a log's rows, which would otherwise pass for short visits."""
+    usual = [row for row in rows if len(row) == len(rows[-1]) > 1]
+    if len(usual) < max(3, 0.8 * len(rows)):
+        return False
+    columns = [[str(cell) for cell in column] for column in zip(*usual, strict=True)]
+    for column in columns:
+        dated = sum(looks_dated(cell) and not cell.isdigit() for cell in column)
+        runs = sum(a == b for a, b in pairwise(column))
+        # Visits may all begin alike, but only a log's rows come in runs of many values.
+        grouped = 2 * runs >= len(column) and len(set(column)) > 2
+        if 2 * dated > len(column) or grouped:
             return True
-        usual = [row for row in rows if len(row) == len(rows[-1]) > 1]
-        if len(usual) < max(3, 0.8 * len(rows)):
-            return False
-        columns = [[str(cell) for cell in column] for column in zip(*usual, strict=True)]
-        for column in columns:
-            dated = sum(looks_dated(cell) and not cell.isdigit() for cell in column)
-            runs = sum(a == b for a, b in pairwise(column))
-            # Visits may all begin alike, but only a log's rows come in runs of many values.
-            grouped = 2 * runs >= len(column) and len(set(column)) > 2
-            if 2 * dated > len(column) or grouped:
-                return True
-        # In visits, an item may come at any step.
-        shared = set(columns[-2]) & set(columns[-1]) or set(columns[0]) & set(columns[1])
-        return len(usual) >= _TOP_LINES and not shared
+    # In visits, an item may come at any step.
+    shared = set(columns[-2]) & set(columns[-1]) or set(columns[0]) & set(columns[1])
+    return len(usual) >= _TOP_LINES and not shared
 
 
 def as_visit(items: Any) -> list[Id]:
@@ -111,10 +123,7 @@ def split_lines(lines: Sequence[str]) -> list[list[Id]]:
             return [as_visit(json.loads(line)) for line in lines]
         except json.JSONDecodeError:
             pass  # Such as the events [start] and [stop].
-    sample = [line.strip() for line in lines[:_SAMPLE_LINES]]
-    mark = max(_MARKS, key=lambda mark: sum(mark in line for line in sample))
-    if not any(mark in line for line in sample):
-        mark = " "
+    mark = _mark(lines)
     return [[cell for cell in _cells(line, mark) if cell] for line in lines]
 
 
@@ -123,6 +132,12 @@ def _names_file(row: Any) -> bool:
     if isinstance(row, str):
         return os.path.exists(row) or bool(re.fullmatch(r"\S+\.(csv|tsv|txt|gz)", row))
     return isinstance(row, PathLike)
+
+
+def _mark(lines: Sequence[str]) -> str:
+    sample = [line.strip() for line in lines[:_SAMPLE_LINES]]
+    counts = {mark: sum(mark in line for line in sample) for mark in _MARKS}
+    return max(_MARKS, key=counts.__getitem__) if any(counts.values()) else " "
 
 
 def _cells(line: str, mark: str) -> list[str]:

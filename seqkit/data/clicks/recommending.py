@@ -65,7 +65,7 @@ class Recommending(Preprocessor):
             ranked = self.ranked(chances, how, numbers)
             items = self.catalogue.decode(ranked, next(iter(visit), None))
             unknown = [item for item, number in zip(visit, numbers, strict=True) if not number]
-            record = {} if visits.names is None else {"session": visits.names[at]}
+            record: dict[str, Any] = {} if visits.names is None else {"session": visits.names[at]}
             record |= {"visit": _written(visit), "next": _written(items), "skipped": len(unknown)}
             record |= {"items": items, "probabilities": chances[ranked].tolist()}
             records.append(record | {"unknown": unknown})
@@ -112,7 +112,7 @@ class Recommending(Preprocessor):
         """How unusual a click is. An unknown item ranks last, and is half as likely as any."""
         number = self.catalogue.number(item)
         surprise = _surprise(chances[number] if number else chances[1:].min() / 2)
-        rank = int(rank_of(chances, number)) if number else len(self.catalogue)
+        rank = rank_of(chances, number) if number else len(self.catalogue)
         return {"item": item, "surprise": surprise, "rank": rank, "known": bool(number)}
 
     def ranked(self, chances: np.ndarray, how: Ranking, seen: Iterable[int]) -> np.ndarray:
@@ -129,7 +129,7 @@ class Recommending(Preprocessor):
         for length in (1, 75, 9):
             clicks = rng.integers(1, len(self.catalogue), length)
             windows, rows = Visits((), clicks, np.array([length])).recent(self.memory)
-            state = rng.uniform(0, 0.5, (1, self.state_width))
+            state = rng.uniform(0, 0.5, (1, self.state_width)).astype(np.float32)
             read.append(self.argument(windows[rows], np.arange(length) == 3, state))
             features = rng.standard_normal((1, length, width), np.float32)
             score.append({"features": features, "recent": windows[rows][None]})
@@ -137,8 +137,8 @@ class Recommending(Preprocessor):
 
     def argument(self, recent: np.ndarray, reset: Any, state: Any = None) -> dict[str, np.ndarray]:
         """What "read" takes."""
-        state = np.zeros((1, self.state_width)) if state is None else state
-        return {"input": recent[None], "reset": np.array([reset]), "state": np.float32(state)}
+        state = np.zeros((1, self.state_width), np.float32) if state is None else state
+        return {"input": recent[None], "reset": np.array([reset]), "state": state}
 
     def get_config(self) -> dict[str, Any]:
         parts = {"reader": asdict(self.reader), "catalogue": self.catalogue.get_config()}
@@ -147,7 +147,8 @@ class Recommending(Preprocessor):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         reader, catalogue = VisitReader(**config["reader"]), config["catalogue"]
-        return cls(**config | {"reader": reader, "catalogue": Catalogue.from_config(catalogue)})
+        config = config | {"reader": reader, "catalogue": Catalogue.from_config(catalogue)}
+        return cls(**config)
 
     def _inputs(self, inputs: Any) -> Visits:
         """Like the reader's `visits`, except that a `str` is a line."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from numbers import Integral, Real
@@ -44,7 +44,7 @@ class Visits:
     def __len__(self) -> int:
         return len(self.lengths)
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> Iterator[list[Id]]:
         """Each visit as a list of ids."""
         for start, stop in pairwise([0, *np.cumsum(self.lengths).tolist()]):
             yield [self.ids[place] for place in self.clicks[start:stop].tolist()]
@@ -58,7 +58,7 @@ class Visits:
     @property
     def targets(self) -> int:
         """The number of clicks that follow another."""
-        return len(self.clicks) - np.count_nonzero(self.lengths)
+        return len(self.clicks) - int(np.count_nonzero(self.lengths))
 
     def keeping(self, kept: np.ndarray) -> Visits:
         """Only the clicks that are marked. A visit that loses all of its own stays, empty."""

@@ -7,7 +7,7 @@ import keras
 from keras import ops
 
 from seqkit.cells.base import Cell, Tensor
-from seqkit.layers import TiedEmbedding
+from seqkit.layers.tied import SampledTable
 
 _NEVER = -1e9
 
@@ -57,7 +57,7 @@ class Revisits(keras.Layer):
 
 
 @keras.saving.register_keras_serializable("seqkit")
-class Items(TiedEmbedding):
+class Items(SampledTable):
     """Unit vectors that read items, and score them by their cosine with a query.
 
         vectors = layer(ids)
@@ -69,6 +69,7 @@ class Items(TiedEmbedding):
     out the second part. In training it meets only the target and `samples` shared negatives.
 
     Args:
+        *args: The numbers of items, of their features and of `samples`, which is None for all.
         sharpness: Multiplies the cosines.
         bpr_max: None for a sampled softmax. Otherwise BPR-max, with this score regularization.
     """
@@ -76,7 +77,8 @@ class Items(TiedEmbedding):
     def __init__(
         self, *args: Any, sharpness: float, bpr_max: float | None = None, **kwargs: Any
     ) -> None:
-        super().__init__(*args, **kwargs | {"dtype": "float32"})
+        kwargs["dtype"] = "float32"  # Half precision holds neither the masks nor small chances.
+        super().__init__(*args, **kwargs)
         self.sharpness, self.bpr_max = sharpness, bpr_max
         if bpr_max is not None:
             self.calibration = self.add_weight(name="calibration", shape=(2,), initializer="zeros")

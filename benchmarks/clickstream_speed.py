@@ -2,9 +2,9 @@
 
     SEQKIT_DATA=... python benchmarks/clickstream_speed.py [yoochoose1_64|diginetica] [--batches N]
 
-It needs `recbole`, whose own loader and trainer run on a random sample of the prefixes, with its
-default loss and batch size. Its time is scaled from that sample to all of them. `Clickstream`'s is
-that of a whole first epoch, with its compilation and its validation.
+It needs `recbole` and `pandas<3`. RecBole's own loader and trainer run on a random sample of the
+prefixes, with its default loss and batch size, and its time is scaled to all of them.
+`Clickstream`'s is that of a whole first epoch, with its compilation and a validation.
 """
 
 import argparse
@@ -86,11 +86,15 @@ def main() -> None:
     parser.add_argument("data", nargs="?", default="yoochoose1_64")
     parser.add_argument("--batches", type=int, default=5, help="of RecBole, to time")
     options = parser.parse_args()
-    task, timer = Clickstream(epochs=1, refresh=0, track=False, progress=False), FirstEpoch()
+    task, timer = (
+        Clickstream(epochs=1, smoothing=0, trend=0, track=False, progress=False),
+        FirstEpoch(),
+    )
     visits = task.config.reader.visits(
         Path(os.environ["SEQKIT_DATA"], options.data, "train_sessions.txt")
     )
-    task.fit(visits, validation=list(visits.split(0.01)[1]), callbacks=[timer])
+    # The validation is there for its time, so it may overlap the training data.
+    task.fit(visits, validation=visits.split(0.02)[1], callbacks=[timer])
     print(f"Clickstream on {keras.backend.backend()}: {task.model.count_params():,} parameters")
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         peer = recbole_seconds(visits, task, options.batches) * visits.targets

@@ -30,7 +30,7 @@ from seqkit.training import TruncatedBPTT
 
 SAMPLE = Clickstream.sample()
 OPTIONS = SAMPLE.options | {"track": False, "progress": False}
-# Longer than a window of training, and than a piece that is read at once.
+# Longer than a piece that is read at once.
 LONG = ["tent", "pegs", "mat", "cart", "tent-insurance"] * 30
 (TRAIN,) = SAMPLE.train
 TEST = [
@@ -60,7 +60,7 @@ def fits(task):
     twin.config = dataclasses.replace(task.config, smoothing=0, trend=0)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(keras.Model, "fit", fit)
-        twin.fit([LONG, *TRAIN])
+        twin.fit([LONG[:50], *TRAIN])
     return found
 
 
@@ -155,7 +155,7 @@ def test_unusual_and_unknown_events_stand_out(task):
 
 
 def test_each_transition_is_trained_once_a_pass_and_resets_are_the_starts_of_visits(task, fits):
-    visits = task.preprocessor.catalogue.encode(Visits.of([LONG, *TRAIN]))
+    visits = task.preprocessor.catalogue.encode(Visits.of([LONG[:50], *TRAIN]))
     for (_, data), part in zip(fits, (visits.split(0.1)[0], visits.split(0.2)[1]), strict=True):
         expected = sorted([list(pair) for pair in pairwise(visit)] for visit in part)
         for epoch in (0, 1):

@@ -225,6 +225,12 @@ def test_a_split_keeps_each_transition_once_and_in_order(visits, share):
     assert abs(len(newer.clicks) - size) <= max(size / 2, 8) + 1
 
 
+@given(some_visits, st.integers(1, 12))
+def test_cutting_keeps_each_transition_once(visits, longest):
+    parts = [v[at : at + longest + 1] for v in visits for at in range(0, len(v) - 1 or 1, longest)]
+    assert list(Visits.of(visits).cut(longest)) == parts
+
+
 @given(some_visits, st.integers(1, 6))
 def test_a_click_s_row_holds_only_its_own_past(visits, width):
     clicks, lengths = np.concatenate(visits), np.array([*map(len, visits)])

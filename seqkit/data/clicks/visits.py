@@ -89,6 +89,14 @@ class Visits:
             Visits(self.ids, self.clicks[start:], newer),
         )
 
+    def cut(self, longest: int) -> Visits:
+        """In parts of at most `longest` targets. The click that ends a part begins the next."""
+        steps = self.steps
+        again = (steps > 0) & (steps % longest == 0) & (np.roll(steps, -1) > 0)
+        begins = np.insert((steps == 0) | again, np.flatnonzero(again), False)
+        lengths = np.diff(np.flatnonzero(begins), append=len(begins))
+        return Visits(self.ids, np.repeat(self.clicks, 1 + again), lengths)
+
     def recent(self, width: int) -> tuple[np.ndarray, np.ndarray]:
         """Rows of `width` clicks, and the row of each click.
 

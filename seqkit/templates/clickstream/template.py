@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -27,8 +28,8 @@ if TYPE_CHECKING:
 _MOST_HELD_OUT, _COMMON = 10_000, 10  # clicks
 # The closing passes: the share of the clicks that they read, and of the learning rate.
 _NEWEST, _REFRESH_RATE = 0.2, 0.4
-# A long visit is cut for training only into parts of at least this many windows.
-_LEAST_WINDOWS = 16
+# Training cuts a visit that is longer than so many windows, and than one part of all the clicks.
+_LEAST_WINDOWS, _PARTS = 4, 1000
 
 
 @dataclass(frozen=True)
@@ -240,20 +241,17 @@ class Clickstream(Template):
     ) -> dict[str, list[float]]:
         from seqkit.training.schedule import WarmThenDecay
 
-        config, lanes = self.config, self.config.batch_size or 1
+        # One long visit, as a system's log is, would fill one lane and teach one beginning.
+        visits = visits.cut(max(_LEAST_WINDOWS * self.config.window, visits.targets // _PARTS))
         windows, rows = visits.recent(self.preprocessor.memory)
-        # One long visit, as a system's log is, would otherwise fill only one lane.
-        longest = max(_LEAST_WINDOWS * config.window, -(-visits.targets // lanes))
         inputs, targets = [], []
-        for stop, length in zip(np.cumsum(visits.lengths).tolist(), visits.lengths, strict=True):
-            for start in range(stop - length, stop - 1, longest):
-                count = min(longest, stop - 1 - start)
-                inputs.append(windows[rows[start] : rows[start] + count])
-                targets.append(visits.clicks[start + 1 : start + 1 + count])
+        for start, stop in pairwise([0, *np.cumsum(visits.lengths).tolist()]):
+            inputs.append(windows[rows[start] : rows[stop - 1]])
+            targets.append(visits.clicks[start + 1 : stop])
         return trainer.fit(
             [inputs, targets],
             targets,
-            batch_size=lanes,
+            batch_size=self.config.batch_size,
             epochs=epochs or 1,
             verbose=0,
             callbacks=[WarmThenDecay(), *callbacks],

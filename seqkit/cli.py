@@ -37,6 +37,9 @@ Settings = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="An option of the task, as in epochs=3. Repeatable."),
 ]
+Asked = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="How to answer, as in beam=1.")
+]
 Imports = Annotated[
     list[Path] | None,
     Option("--import", metavar="FILE.py", help="A file that defines the model's own classes."),
@@ -134,11 +137,15 @@ def train(
 
 
 @app.command()
-def evaluate(model: Model, data: Data, as_json: Json = False, imports: Imports = None) -> None:
+def evaluate(
+    model: Model, data: Data, settings: Asked = None, as_json: Json = False, imports: Imports = None
+) -> None:
     """Score a model on labelled data."""
     _require(data)
     with redirect_stdout(sys.stderr):
-        scores = _load(model, imports).evaluate(*data)
+        loaded = _load(model, imports)
+        options = loaded.preprocessor.EvaluationOptions.parse(settings or [])
+        scores = loaded.evaluate(*data, **options)
     if as_json:
         print(json.dumps(scores))
     else:
@@ -156,10 +163,7 @@ def predict(
             metavar="INPUT...", help="Texts, files of them, or - for lines of standard input."
         ),
     ],
-    settings: Annotated[
-        list[str] | None,
-        Option("--set", metavar="KEY=VALUE", help="How to answer, as in temperature=0.7."),
-    ] = None,
+    settings: Asked = None,
     as_json: Json = False,
     imports: Imports = None,
 ) -> None:

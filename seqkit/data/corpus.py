@@ -66,14 +66,14 @@ def _texts(source: Any) -> list[str]:
             f"Data must be a text file, a folder of them, or a list of lines; got {source!r:.60}."
         )
     items = as_list(source)
-    if all(map(_names_file, items)):
+    if all(map(names_file, items)):
         return [text for item in items for text in _texts(item)]
     if all(isinstance(item, int) for item in items):
         items = [items]
     return ["\n".join(_line(item).removesuffix("\n") for item in items)]
 
 
-def _names_file(item: Any) -> bool:
+def names_file(item: Any) -> bool:
     """A list of nothing but these is files, and not lines that happen to be their names."""
     if isinstance(item, str):
         return os.path.isfile(item) or bool(re.fullmatch(r"\S+\.txt", item))

@@ -12,13 +12,16 @@ def read_text(path: Path, newline: str | None = None) -> str:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(path, "rt", encoding="utf-8-sig", newline=newline) as file:
-            return file.read()
+            text = file.read()
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text ({error}). Save it as UTF-8.") from error
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} is damaged or is not gzipped ({error}).") from error
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
+    if "\0" in text[:100]:
+        raise InputError(f"{path} is not UTF-8 text: it holds zero bytes. Save it as UTF-8.")
+    return text
 
 
 def read_lines(path: Path) -> list[str]:

@@ -35,6 +35,8 @@ class Preprocessor(ABC):
     kind: ClassVar[str]
     #: The keyword arguments that `predict` and `describe` take.
     Options: ClassVar[type[NoOptions]] = NoOptions
+    #: Those that `evaluate` takes.
+    EvaluationOptions: ClassVar[type[NoOptions]] = NoOptions
     #: Further methods that take a `Run` first, and that an exported file offers too.
     verbs: ClassVar[tuple[str, ...]] = ()
     #: The field of `describe`'s records to print as running text, where a table would not do.

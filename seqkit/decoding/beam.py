@@ -41,6 +41,7 @@ def beam_search(
     start: int,
     end: int,
     banned: Sequence[int] = (),
+    shortest: int = 0,
     slots: int = 1,
 ) -> list[list[Hypothesis]]:
     """For each input, all the hypotheses that it finished, the best first.
@@ -54,6 +55,7 @@ def beam_search(
         states: The first state of each input, `(inputs, ...)`.
         limits: The most tokens of each input, after which `end` is forced.
         banned: Tokens that are never chosen.
+        shortest: The fewest tokens before `end`. No limit may be lower.
     """
     beams, waiting = max(how.beam, how.n_best), iter(range(len(limits)))
     finished: list[list[Hypothesis]] = [[] for _ in limits]
@@ -73,6 +75,7 @@ def beam_search(
         log_probabilities, state = step(written[every, :, lengths], state, inputs)
         totals = log_probabilities + scores[:, :, None]
         totals[:, :, banned] = -np.inf
+        totals[lengths < shortest, :, end] = -np.inf
         full = lengths == limits[inputs]
         totals[full, :, :end] = totals[full, :, end + 1 :] = -np.inf
         scores, parents, tokens = _best(totals)

@@ -82,7 +82,7 @@ def _builtin_ops(model: Any) -> tuple[str, ...]:
     return tuple(sorted({flatbuffer_utils.opcode_to_name(model, index) for index in indices}))
 
 
-def _run(draft: Path, name: str, batches: list[list[np.ndarray]]) -> list[list[np.ndarray]]:
+def _run(draft: Path, name: str, batches: list[list[np.ndarray]]) -> list[dict[str, np.ndarray]]:
     try:
         exported = runtime.load(draft)
         outputs = [exported.run(*batch, signature=name) for batch in batches]
@@ -91,4 +91,5 @@ def _run(draft: Path, name: str, batches: list[list[np.ndarray]]) -> list[list[n
             f"The converted model does not run in LiteRT, so no file was written: "
             f"{error.__cause__ or error}"
         ) from error
-    return [list(output.values()) if isinstance(output, dict) else [output] for output in outputs]
+    first = exported.metadata["signatures"][name]["outputs"][0]
+    return [output if isinstance(output, dict) else {first: output} for output in outputs]

@@ -85,6 +85,8 @@ def to_tflite(
     )
     if not models or not all(isinstance(name, str) and name.isidentifier() for name in models):
         raise InputError(f"Name each signature like a Python variable; got {list(models)}.")
+    if not (isinstance(all_inputs, Mapping) and isinstance(all_samples, Mapping)):
+        raise InputError(f"inputs and samples must be dicts with the keys {list(models)}.")
     parts = {
         name: Signature(one, all_inputs.get(name), all_samples.get(name))
         for name, one in models.items()
@@ -106,7 +108,9 @@ def to_tflite(
         result = pickle.loads((folder / RESULT).read_bytes())
         if "problem" in result:
             raise ExportError(result["problem"])
-        error = float(np.max([_largest_error(expected[n], result["outputs"][n]) for n in parts]))
+        read = {spec["name"] for part in parts.values() for spec in part.job["inputs"]}
+        carried = read if quantize != "none" else set()
+        error = float(np.max([_error(expected[n], result["outputs"][n], carried) for n in parts]))
         if not error <= tolerance:
             hint = 'quantize="none"' if quantize != "none" else "`seqkit.accelerate(model)`"
             raise ExportError(
@@ -162,10 +166,17 @@ def _converting(job: dict[str, Any], folder: Path) -> Iterator[None]:
         )
 
 
-def _largest_error(expected: list[list[np.ndarray]], actual: list[list[np.ndarray]]) -> float:
-    """Over all batches, with each output on its own scale. NaN if the file gave one."""
+def _error(
+    expected: list[list[np.ndarray]], actual: list[dict[str, np.ndarray]], carried: set[str]
+) -> float:
+    """The largest over all batches, with each output on its own scale. NaN if the file gave one.
+
+    For the `carried` outputs, which only go back into the file, it is the root mean square:
+    rounding may move one unit of a state far, and change no answer.
+    """
     errors = []
-    for wanted, got in zip(zip(*expected, strict=True), zip(*actual, strict=True), strict=True):
+    for name, wanted in zip(actual[0], zip(*expected, strict=True), strict=True):
+        got = [outputs[name] for outputs in actual]
         for a, b in zip(wanted, got, strict=True):
             if a.shape != b.shape:
                 raise ExportError(
@@ -174,5 +185,6 @@ def _largest_error(expected: list[list[np.ndarray]], actual: list[list[np.ndarra
                     "length: try a fixed one in keras.Input."
                 )
         scale = max(np.abs(array).max() for array in wanted) or 1.0
-        errors += [np.abs(a - b).max() / scale for a, b in zip(wanted, got, strict=True)]
+        gaps = [np.abs(a - b) / scale for a, b in zip(wanted, got, strict=True)]
+        errors += [np.sqrt(np.mean(gap**2)) if name in carried else gap.max() for gap in gaps]
     return float(np.max(errors))

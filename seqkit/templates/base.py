@@ -7,7 +7,7 @@ import math
 import os
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -61,6 +61,7 @@ class Template(ABC):
         self.tracked: tracking.Run | None = None
         self._preprocessor: Preprocessor | None = None
         self._model: keras.Model | None = None
+        self._chosen: dict[str, Any] = {}
 
     @property
     def preprocessor(self) -> Any:
@@ -185,6 +186,7 @@ class Template(ABC):
             "class": type(self).__qualname__,
             "needs_class": self._needs_class(),
             "options": dataclasses.asdict(self.config),
+            "chosen": self._chosen,
             "history": self.history,
             "preprocessor": self.preprocessor.to_dict(),
         }
@@ -221,6 +223,16 @@ class Template(ABC):
             return tuple(data)
         return () if data is None else data if isinstance(data, tuple) else (data,)
 
+    def _size(self, sized: Callable[[Any], Any], again: Sequence[str]) -> None:
+        """Lets `sized` fill in the options that are None, and choose those in `again` anew.
+
+        Those suit the data of one `fit`, where the others are part of the network.
+        """
+        mine = [name for name, value in self._chosen.items() if getattr(self.config, name) == value]
+        blank = dataclasses.replace(self.config, **dict.fromkeys(mine))
+        self.config = sized(blank)
+        self._chosen = {n: getattr(self.config, n) for n in again if getattr(blank, n) is None}
+
     def _needs_class(self) -> bool:
         """Whether the task's own template would answer differently with this one's network."""
         mine, stock = type(self), tasks[self.task]
@@ -231,6 +243,16 @@ class Template(ABC):
         if part is None:
             raise SeqkitError(f"This {type(self).__name__} is not trained. Call fit first.")
         return part
+
+
+def require_plain(hook: str, found: Any, kind: type) -> Any:
+    """Refuses a subclass where only data is saved, since its code would be lost."""
+    if type(found) is not kind:
+        raise InputError(
+            f"{hook} must return a {kind.__name__} itself, since a saved model holds only its "
+            f"pieces; got a {type(found).__name__}. Change the text before it is given instead."
+        )
+    return found
 
 
 def find(task: str) -> type[Template]:
@@ -258,7 +280,7 @@ def load(path: str | os.PathLike) -> Template:
             f"{path} was saved by the class {manifest['class']}. Import or define it, then load."
         )
     template = (imported[-1] if imported else tasks[manifest["task"]])(**manifest["options"])
-    template.history = manifest["history"]
+    template.history, template._chosen = manifest["history"], manifest["chosen"]
     template._preprocessor = Preprocessor.from_dict(manifest["preprocessor"])
     template._model = storage.read_model(path, template.layer_modules)
     return template

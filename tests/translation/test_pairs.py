@@ -37,10 +37,10 @@ def test_files_read_alike_however_they_were_saved(end, suffix):
     first = write(f"a.{suffix}", [*decomposed, "", ""], end, "utf-8-sig")
     assert read(first, write(f"b.{suffix}", TARGETS, end)) == PAIRS
     lines = ["\t".join(pair) for pair in PAIRS]
-    one = write(f"pairs.{suffix}", [*lines, ""], end, "utf-8-sig")
+    one = write(f"pairs.{suffix.replace('txt', 'tsv')}", [*lines, ""], end, "utf-8-sig")
     assert read(one) == PAIRS
     assert read(one, one) == 2 * PAIRS
-    assert PairReader().sources(Path(one)) == SOURCES
+    assert PairReader().sources(Path(one)) == [*SOURCES, ""]
 
 
 @pytest.mark.parametrize(("name", "separator"), [("t.tsv", "\t"), ("t.csv", ","), ("t.csv", ";")])
@@ -57,6 +57,50 @@ def test_python_values():
     for data in [PAIRS], [SOURCES, TARGETS], [frame], [frame.src, frame.tgt], [iter(PAIRS)]:
         assert read(*data) == PAIRS
     assert read(PAIRS[:2], PAIRS[2:]) == read(np.array(PAIRS)) == PAIRS
+
+
+def test_lists_of_files_and_open_files():
+    files = [[Path(write(f"{n}.de", SOURCES)), write(f"{n}.en", TARGETS)] for n in range(2)]
+    assert read(*zip(*files, strict=True)) == 2 * PAIRS
+    with open("0.de", encoding="utf-8") as sources, open("0.en", encoding="utf-8") as targets:
+        assert read(sources, targets) == PAIRS
+    with pytest.raises(InputError, match=r"the path 0\.de in place of a sentence"):
+        read(files)
+
+
+def test_titles_repeated_headers_and_quoted_cells():
+    header = '"source"\t"target"'
+    lines = ["My pairs", "", header, '"Ja"\t"Yes"', header, '"Nein"\t"No"']
+    assert read(write("t.tsv", lines)) == [("Ja", "Yes"), ("Nein", "No")]
+    assert read(write("t.tsv", ['"Ja, gut"\tYes', "Nein\tNo"]))[0] == ("Ja, gut", "Yes")
+    assert PairReader(quotes=False).pairs("t.tsv")[0] == ('"Ja, gut"', "Yes")
+
+
+@pytest.mark.parametrize(
+    ("name", "lines", "reader"),
+    [
+        ("t.txt", ["id\tsource", "1\tJa", "", "2\tNein"], PairReader()),
+        ("t.txt", ["id\tde", "1\tJa", "", "2\tNein"], PairReader("de", "en")),
+        ("t.txt", ["source\ttarget", "Ja\t", "", "Nein\t"], PairReader()),
+        ("t.tsv", ["source", "Ja", "", "Nein"], PairReader()),
+        ("t.txt", ["1\tJa", "", "2\tNein"], PairReader("2", "3")),
+        ("t.txt", ["Ja", "", "Nein"], PairReader("2", "3")),
+    ],
+)
+def test_a_file_to_translate_gives_its_sources_line_for_line(name, lines, reader):
+    assert reader.sources(Path(write(name, lines))) == ["Ja", "", "Nein"]
+
+
+def test_numbered_lines_are_not_taken_for_pairs():
+    german, english = write("de.txt", ["a\tJa", "b\tNein"]), write("en.txt", ["a\tYes", "b\tNo"])
+    for other in english, write("plain.txt", ["Yes", "No"]):
+        with pytest.raises(InputError, match="keep only the sentence"):
+            read(german, other)
+    with pytest.raises(InputError, match="has a tab in most lines"):
+        PairReader().sources(Path(german))
+    with pytest.raises(InputError, match="seems to number its lines"):
+        read(write("t.txt", ["1\tone", "2\ttwo"]))
+    assert PairReader("1", "2").pairs("t.txt") == [("1", "one"), ("2", "two")]
 
 
 def test_unequal_files_give_both_counts():
@@ -76,7 +120,9 @@ def test_further_columns_must_be_chosen():
     name = write("t.txt", [f"{n}\t{source}\t{target}" for n, (source, target) in enumerate(PAIRS)])
     with pytest.raises(InputError, match=r"3 columns.*source_column=1"):
         read(name)
-    assert PairReader("2", "3").pairs(name) == PAIRS
+    reader = PairReader("2", "3")
+    assert reader.pairs(name) == reader.pairs(pd.DataFrame([(0, *p) for p in PAIRS])) == PAIRS
+    assert reader.sources(pd.DataFrame({"source": SOURCES})) == SOURCES
 
 
 @pytest.mark.parametrize(
@@ -87,6 +133,7 @@ def test_further_columns_must_be_chosen():
         (["a b"], "utf-8", "a source file and then a target file"),
         ([], "utf-8", r"no sentence pairs in t\.txt"),
         (["ä\tb"], "latin-1", "not UTF-8"),
+        (["a\tb"], "utf-16-le", "not UTF-8"),
     ],
 )
 def test_bad_files_are_named(lines, encoding, message):
@@ -127,6 +174,12 @@ def test_each_pair_is_packed_once_an_epoch_in_one_shape(lengths, tokens):
                 assert read_[next_ > 0].tolist() == [END, *next_[next_ > 0]][:-1]
         assert seen == Counter(zip(map(tuple, sources), map(tuple, targets), strict=True))
     assert len(shapes) == 1
+
+
+def test_one_long_source_leaves_the_batches_full():
+    targets = [np.array([20] * (5 + n % 20) + [END]) for n in range(2000)]
+    inputs = PackedPairs(Pairs([np.array([20] * 250), *targets[1:]], targets), 1500, 0)[0][0]
+    assert min((ids > 0).mean() for ids in inputs.values()) > 0.65
 
 
 def test_the_lexicon_is_ibm_model_1():

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import random
 from pathlib import Path
@@ -11,6 +12,7 @@ from scipy.special import log_softmax
 import seqkit
 from seqkit.cli import main
 from seqkit.data.translation.packing import END, PackedPairs, Pairs
+from seqkit.data.translation.translating import Sentences
 from seqkit.errors import DataWarning, InputError
 from seqkit.templates import Translation
 
@@ -90,7 +92,7 @@ def test_attention_finds_the_word_that_is_translated(task):
 
 def test_odd_inputs(task):
     assert task.predict(["", " ", SOURCES[0], None]) == ["", "", task.predict(SOURCES[0])[0], ""]
-    assert isinstance(task.predict("猫\n🙂")[0], str)
+    assert all(task.predict(["猫\n🙂", "."]))
     with pytest.raises(InputError, match=r"Input 2 has 1,\d+ subwords.*Split"):
         task.predict(["A cat.", "cat " * 1100])
     with pytest.raises(InputError, match="Did you mean 'beam'"):
@@ -135,6 +137,38 @@ def test_a_layer_that_would_mix_the_sentences_of_a_row_is_refused():
 
 
 @pytest.mark.once
+def test_a_tokenizer_whose_code_would_not_be_saved_is_refused():
+    class Lowered(Translation):
+        def build_tokenizer(self, sentences):
+            return type("Lowering", (Sentences,), {})([])
+
+    with pytest.raises(InputError, match="must return a Sentences itself"):
+        Lowered().fit(TRAIN[:50])
+
+
+@pytest.mark.once
+def test_each_fit_sizes_what_the_user_left_open_to_its_own_data():
+    task = Translation(batch_tokens=10, learning_rate=1e-5, source_column=1)
+    preprocessor = task.prepare((TRAIN[:50],), (), None)[0]
+    first = task.config
+    task.prepare((TRAIN * 20,), (), preprocessor)
+    assert task.config.epochs < first.epochs and task.config.weight_decay < first.weight_decay < 1
+    assert (task.config.batch_tokens, task.config.units) == (10, first.units)
+    task.config = dataclasses.replace(task.config, epochs=2)
+    task.prepare((TRAIN[:50],), (), preprocessor)
+    assert task.config.epochs == 2
+
+
+@pytest.mark.once
+def test_a_quantized_file_translates_and_attends_like_the_model(task):
+    task.export("small.tflite", quantize="dynamic")
+    exported = seqkit.runtime.load("small.tflite")
+    assert exported.evaluate(TEST, beam=2)["bleu"] > task.evaluate(TEST, beam=2)["bleu"] - 2
+    found, expected = (model.attention(SOURCES[0])[2] for model in (exported, task))
+    np.testing.assert_allclose(found, expected, atol=0.1)
+
+
+@pytest.mark.once
 def test_held_out_sources_are_not_trained_on():
     pairs = [(source, f"{target}{n}") for source, target in TRAIN[:200] for n in range(2)]
     _, train, held_out = Translation().prepare((pairs,), (), None)
@@ -154,7 +188,7 @@ def test_command_line(task, capsys):
     task.save("model")
     for name, lines in (("a.en", SOURCES[:3]), ("a.es", TARGETS[:3])):
         Path(name).write_text("\n".join(lines), encoding="utf-8")
-    scores, said = run("evaluate", "model", "a.en", "a.es", "--json")
+    scores, said = run("evaluate", "model", "a.en", "a.es", "--json", "--set", "beam=5")
     assert scores == pytest.approx(task.evaluate(TEST[:3])) and "tok:13a" in said
     records, _ = run("predict", "model", "a.en", "--set", "n_best=2", "--json")
     lists = task.n_best(SOURCES[:3], n_best=2)

@@ -8,7 +8,7 @@ import numpy as np
 
 END = 1 + ord("\n")
 """The id that ends every sentence, and that the decoder reads before the first token."""
-_LEAST_WIDTH, _OPEN_ROWS = 48, 32
+_LEAST_WIDTH, _LEAST_FILL, _OPEN_ROWS = 48, 0.8, 32
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,10 @@ class PackedPairs:
     def __init__(self, pairs: Pairs, tokens: int, seed: int) -> None:
         self.pairs, self.seed = pairs, seed
         lengths = np.array([list(map(len, side)) for side in (pairs.sources, pairs.targets)]).T
-        # In proportion to the two languages, so that both sides of a row fill together.
-        least = _LEAST_WIDTH * lengths.mean(axis=0) / lengths.mean()
-        self.widths = [8 * math.ceil(n / 8) for n in np.maximum(lengths.max(axis=0), least)]
+        # Roughly in proportion to the two languages, so that both sides of a row fill together.
+        shares, longest = lengths.mean(axis=0) / lengths.mean(), lengths.max(axis=0)
+        least = shares * max(_LEAST_WIDTH, _LEAST_FILL * (longest / shares).max())
+        self.widths = [8 * math.ceil(n / 8) for n in np.maximum(longest, least)]
         self._kinds = np.unique(lengths, axis=0, return_inverse=True)[1]
         order = np.random.default_rng(seed).permutation(len(pairs))
         self._rows = _fill_rows(order.tolist(), lengths.tolist(), self.widths)

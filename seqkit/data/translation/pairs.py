@@ -1,44 +1,44 @@
 """Reads sentences and their translations from files, tables and Python values."""
 
-import re
 import warnings
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from seqkit.data.corpus import tidy
+from seqkit.data.corpus import names_file, tidy
 from seqkit.data.files import read_lines
 from seqkit.data.tables import Column, as_list, is_frame, read_columns
 from seqkit.data.texts import TextReader, is_iterable
+from seqkit.data.translation import tabs
 from seqkit.errors import DataWarning, InputError
 
 Pair = tuple[str, str]
 _SOURCE_NAMES = ("source", "src", "source_text", "input", "original")
 _TARGET_NAMES = ("target", "tgt", "trg", "target_text", "output", "translation", "reference")
-_QUOTED = re.compile(r'"((?:[^"]|"")*)"')
+_NOT_LINES = {".json", ".jsonl", ".ndjson", ".xml", ".tmx", ".xlsx", ".parquet", ".zip"}
+_FORMS = (
+    "Data must be a source file and a target file, a file of tab-separated pairs, a data frame, "
+    "(source, target) pairs, or sources and targets as two arguments"
+)
 
 
 @dataclass(frozen=True)
 class PairReader:
-    """The fields name a table's columns, or count them from 1 in a file without a header."""
+    """A table's columns are chosen by name, or by number from 1."""
 
     source_column: str | None = None
     target_column: str | None = None
+    quotes: bool = True
 
     def pairs(self, *data: Any) -> list[Pair]:
         """Reads sources and then targets, or any number of tables and lists of pairs."""
-        sides = [_side(part) for part in data] if len(data) == 2 else [None]
-        if sides[0] is not None and sides[1] is not None and not all(map(_has_pairs, sides)):
-            rows = _aligned(sides[0], sides[1], data)
-        else:
-            rows = [row for part in data for row in self._rows(part)]
+        rows = self._rows([list(part) if isinstance(part, Iterator) else part for part in data])
         columns = (_tidied([row[side] for row in rows]) for side in (0, 1))
         pairs = [pair for pair in zip(*columns, strict=True) if all(pair)]
         if not pairs:
-            named = ", ".join(str(part) for part in data if isinstance(part, str | PathLike))
+            named = ", ".join(str(part) for part in data if _is_path(part))
             raise InputError(f"There are no sentence pairs in {named or 'the data'}. Add some.")
         if dropped := len(rows) - len(pairs):
             message = f"Left out {dropped:,} of {len(rows):,} pairs, for a blank side."
@@ -47,16 +47,16 @@ class PairReader:
 
     def sources(self, inputs: Any) -> list[str]:
         """Reads sentences, files of one on each line, and tables. A `str` is never a path."""
-        found = []
+        found, column = [], self._columns[:1]
         for item in as_list(inputs) if is_iterable(inputs) and not is_frame(inputs) else [inputs]:
-            if is_frame(item) or (isinstance(item, PathLike) and _is_csv(Path(item))):
-                found += read_columns(item, self._columns[:1])[0]
-            elif isinstance(item, PathLike):
-                lines = read_lines(Path(item))
-                pairs = self._split(lines, str(item)) if _has_pairs(lines) else None
-                found += [source for source, _ in pairs] if pairs else lines
-            else:
+            if is_frame(item) or (isinstance(item, PathLike) and _suffixes(item) & {".csv"}):
+                found += self._read_table(item, column)[0]
+            elif not isinstance(item, PathLike):
                 found.append(item)
+            elif self._is_table(lines := _lines(item), item):
+                found += (row[0] for row in tabs.read_cells(lines, column, self.quotes, str(item)))
+            else:
+                found += lines
         return _tidied(found)
 
     @property
@@ -66,80 +66,86 @@ class PairReader:
             Column("target_column", _TARGET_NAMES, self.target_column),
         ]
 
-    def _rows(self, part: Any) -> Iterator[Any]:
-        is_path = isinstance(part, str | PathLike)
-        if is_frame(part) or (is_path and _is_csv(Path(part))):
-            yield from zip(*read_columns(part, self._columns), strict=True)
-        elif is_path:
-            yield from self._split(read_lines(Path(part)), str(part))
+    def _is_table(self, lines: list[str], path: PathLike) -> bool:
+        """Whether a file to translate has columns."""
+        is_tsv, tabbed = ".tsv" in _suffixes(path), tabs.has_tabs(lines)
+        top = tabs.header_of(lines, self._columns[:1])
+        # In a plain file, a lone "Source" is a word to translate.
+        if top is not None and (is_tsv or "\t" in lines[top]):
+            return True
+        if tabbed and not (is_tsv or self.source_column):
+            raise InputError(
+                f"{path} has a tab in most lines. If it is a table, end its name in .tsv or give "
+                "it a header with the column source. Otherwise remove the tabs."
+            )
+        return tabbed
+
+    def _rows(self, data: Sequence[Any]) -> list[Any]:
+        if data and all(map(_is_files, data)):
+            if len(data) == 2 and len(data[0]) == len(data[1]):
+                return [row for both in zip(*data, strict=True) for row in self._rows(both)]
+            return self._rows([path for part in data for path in part])
+        if len(data) == 2:
+            first, second = map(_side, data)
+            if first is not None and second is not None and _are_sides(first, second, data):
+                return _aligned(first, second, data)
+        return [row for part in data for row in self._table(part)]
+
+    def _table(self, part: Any) -> Iterator[Any]:
+        if is_frame(part) or (_is_path(part) and ".csv" in _suffixes(part)):
+            yield from zip(*self._read_table(part, self._columns), strict=True)
+        elif _is_path(part):
+            lines = _lines(part)
+            while lines and not lines[-1].strip():
+                lines.pop()
+            yield from tabs.read_cells(lines, self._columns, self.quotes, str(part))
         else:
             for row in part if is_iterable(part) else [part]:
                 if not is_iterable(row) or is_frame(row) or len(row := as_list(row)) != 2:
-                    raise InputError(
-                        "Data must be a source file and a target file, a file of tab-separated "
-                        "pairs, a data frame, (source, target) pairs, or sources and targets as "
-                        f"two arguments; got {row!r:.60}."
-                    )
+                    raise InputError(f"{_FORMS}; got {row!r:.60}.")
                 yield row
 
-    def _split(self, lines: list[str], name: str) -> list[Pair]:
-        """Quotation marks are text here, unless a spreadsheet has plainly escaped them all."""
-        numbered = {n: line.split("\t") for n, line in enumerate(lines, 1) if line.strip()}
-        if not numbered:
-            return []
-        rows = list(numbered.values())
-        [(width, _)] = Counter(map(len, rows)).most_common(1)
-        if width == 1:
-            raise InputError(
-                f"{name} has no tab in most lines. Give a file of tab-separated pairs, a .csv "
-                "table, or a source file and then a target file."
-            )
-        for number, row in numbered.items():
-            if len(row) != width:
-                raise InputError(
-                    f"Line {number} of {name} has {len(row) - 1} tabs, where most have "
-                    f"{width - 1}: {lines[number - 1]!r:.80}. Correct or remove it."
-                )
-        quoted = [cell for row in rows for cell in row if '"' in cell]
-        if any('""' in cell for cell in quoted) and all(map(_QUOTED.fullmatch, quoted)):
-            rows = [[_QUOTED.sub(r"\1", cell).replace('""', '"') for cell in row] for row in rows]
-        chosen = [self.source_column or "", self.target_column or ""]
-        if set(chosen) <= {str(place + 1) for place in range(width)}:
-            source, target = (int(place) - 1 for place in chosen)
-        elif any(chosen) or all(column.matches(rows[0]) for column in self._columns):
-            source, target = (column.find(rows[0], name) for column in self._columns)
-            del rows[0]
-        elif any(cell.strip() for row in rows for cell in row[2:]):
-            raise InputError(
-                f"{name} has {width} columns: {rows[0]!r:.120}. Say which two to use, as in "
-                "source_column=1 and target_column=2."
-            )
-        else:
-            source, target = 0, 1
-        return [(row[source], row[target]) for row in rows]
+    def _read_table(self, table: Any, columns: list[Column]) -> list[list[Any]]:
+        """Numbers count a frame's columns, unless it has the usual names. A CSV has a header."""
+        numbers = [tabs.column_number(column) for column in columns]
+        if all(numbers):
+            columns = [replace(column, chosen=None) for column in columns]
+            names = list(getattr(table, "columns", table)) if is_frame(table) else []
+            if max(numbers) <= len(names) and not all(c.matches(names) for c in columns):
+                return [as_list(table[names[number - 1]]) for number in numbers]
+        return read_columns(table, columns, self.quotes)
 
 
 def _side(part: Any) -> list[Any] | None:
     """The lines of a file or the items of a flat list; None for a table or a list of pairs."""
-    if isinstance(part, str | PathLike):
-        return None if _is_csv(Path(part)) else read_lines(Path(part))
-    if not is_iterable(part) or is_frame(part) or isinstance(part, Iterator):
+    if _is_path(part):
+        return None if ".csv" in _suffixes(part) else _lines(part)
+    if not is_iterable(part) or is_frame(part):
         return None
     items = as_list(part)
     return None if any(map(is_iterable, items[:1])) else items
 
 
-def _has_pairs(lines: Any) -> bool:
-    filled = [line for line in lines if isinstance(line, str) and line.strip()]
-    return 2 * sum("\t" in line.strip() for line in filled) > len(filled)
+def _are_sides(first: list[Any], second: list[Any], data: Sequence[Any]) -> bool:
+    """Whether two arguments are sources and targets, and not two files of pairs."""
+    tabbed = [tabs.has_tabs(first), tabs.has_tabs(second)]
+    if not (all(map(_is_path, data)) and any(tabbed)):
+        return True
+    starts = [[line.partition("\t")[0] for line in lines] for lines in (first, second)]
+    if not all(tabbed) or (starts[0] == starts[1] and first != second):
+        raise InputError(
+            f"{data[tabbed[1]]} has a tab in most lines, but {data[0]} and {data[1]} are not two "
+            "files of pairs. If they are sources and targets, keep only the sentence in each line."
+        )
+    return False
 
 
-def _aligned(sources: list[Any], targets: list[Any], data: tuple[Any, ...]) -> list[Any]:
+def _aligned(sources: list[Any], targets: list[Any], data: Sequence[Any]) -> list[Any]:
     shorter = min(len(sources), len(targets))
     # Blank lines at the end of one file shift nothing.
     if any(_tidied(sources[shorter:] + targets[shorter:])):
         first, second = (
-            str(part) if isinstance(part, str | PathLike) else name
+            part if _is_path(part) else name
             for part, name in zip(data, ("the sources", "the targets"), strict=True)
         )
         raise InputError(
@@ -151,9 +157,26 @@ def _aligned(sources: list[Any], targets: list[Any], data: tuple[Any, ...]) -> l
 
 def _tidied(values: list[Any]) -> list[str]:
     """One line each, with one Unicode form for each accent."""
-    texts = TextReader().unlabelled([str(v) if isinstance(v, PathLike) else v for v in values])
-    return [tidy(text).replace("\n", " ").strip() for text in texts]
+    if paths := [value for value in values if isinstance(value, PathLike)]:
+        raise InputError(f"{_FORMS}; got the path {paths[0]} in place of a sentence.")
+    return [tidy(text).replace("\n", " ").strip() for text in TextReader().unlabelled(values)]
 
 
-def _is_csv(path: Path) -> bool:
-    return ".csv" in map(str.lower, path.suffixes)
+def _lines(path: Any) -> list[str]:
+    if _suffixes(path) & _NOT_LINES:
+        raise InputError(f"{path} is not plain text. Save its sentences as text, TSV or CSV.")
+    return read_lines(Path(path))
+
+
+def _suffixes(path: Any) -> set[str]:
+    """A file's last suffix, and the one before it if it is gzipped."""
+    suffixes = [suffix.lower() for suffix in Path(path).suffixes]
+    return set(suffixes[-2:] if suffixes[-1:] == [".gz"] else suffixes[-1:])
+
+
+def _is_path(part: Any) -> bool:
+    return isinstance(part, str | PathLike)
+
+
+def _is_files(part: Any) -> bool:
+    return isinstance(part, list | tuple) and bool(part) and all(map(names_file, part))

@@ -53,7 +53,7 @@ class Translating(Preprocessor):
     """
 
     kind = "translating"
-    Options = Search
+    Options = EvaluationOptions = Search
     verbs = ("n_best", "attention", "plot_attention")
 
     source: Sentences
@@ -140,7 +140,7 @@ class Translating(Preprocessor):
 
     def probes(self) -> dict[str, list[Any]]:
         rng = np.random.default_rng(0)
-        sources = [rng.integers(END + 1, len(self.source), (1, n), np.int32) for n in (1, 9, 75)]
+        sources = [rng.integers(END + 1, len(self.source), (1, n), np.int32) for n in (2, 9, 75)]
         sources[-1][:, -5:] = 0
 
         def step(source: np.ndarray, beams: int) -> dict[str, np.ndarray]:
@@ -189,6 +189,7 @@ class Translating(Preprocessor):
                 start=END,
                 end=END,
                 banned=[PAD],
+                shortest=1,
                 slots=slots,
             )
             if not all(results):

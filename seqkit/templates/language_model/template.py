@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +16,7 @@ from seqkit.data.corpus import read_texts, split_off_end
 from seqkit.data.vocabulary import VOCABULARIES, Vocabulary
 from seqkit.errors import InputError
 from seqkit.options import option
-from seqkit.templates.base import Sample, Template
+from seqkit.templates.base import Sample, Template, require_plain
 from seqkit.templates.config import Config
 from seqkit.templates.language_model.sample import synthetic_sentences
 
@@ -181,7 +181,8 @@ class LanguageModel(Template):
         if preprocessor is None:
             preprocessor = self._preprocessor_for(train)
         ids = preprocessor.encode(train)
-        self.config = _sized(self.config, len(ids), len(preprocessor.vocabulary))
+        sized = partial(_sized, length=len(ids), tokens=len(preprocessor.vocabulary))
+        self._size(sized, again=("batch_size", "weight_decay"))
         return preprocessor, ids, preprocessor.encode(held_out)
 
     def train(
@@ -234,11 +235,7 @@ class LanguageModel(Template):
             tokens = "word" if self._learn("word", text).lost(text) <= _FEW_LOST else "subword"
             self.config = replace(self.config, tokens=tokens)
         vocabulary = self.build_vocabulary(text)
-        if type(vocabulary) is not VOCABULARIES[tokens]:
-            raise InputError(
-                f"With tokens={tokens}, build_vocabulary must return a {VOCABULARIES[tokens]}, "
-                f"since a saved model holds only its pieces; got a {type(vocabulary)}."
-            )
+        require_plain(f"With tokens={tokens}, build_vocabulary", vocabulary, VOCABULARIES[tokens])
         if (lost := vocabulary.lost(text)) > _MOST_LOST:
             raise InputError(
                 f"With tokens={tokens}, {lost:.0%} of the text would be unknown, and little could "
@@ -257,8 +254,8 @@ def _sized(config: LanguageModelConfig, length: int, tokens: int) -> LanguageMod
     size = config.embedding_size or min(units, rounded(2.5 * math.sqrt(tokens)))
     parameters = tokens * size + 4 * units * (size + units + 2 * units * (config.layers - 1))
     lanes = config.batch_size or min(64, max(4, length // (100 * config.window)))
-    rate = config.learning_rate or (2e-3 if config.cell == "elman" else 8e-3)
-    # The weights forget in 1 / (rate * decay) steps, and that should be an epoch, or 500.
+    rate = 2e-3 if config.cell == "elman" else 8e-3
+    # At the default rate the weights forget in 1 / (rate * decay) steps: an epoch, or 500.
     decay = 1 / (rate * max(500, length / (lanes * config.window)))
     chosen: dict[str, Any] = {
         "learning_rate": rate,

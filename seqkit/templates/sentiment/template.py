@@ -16,7 +16,7 @@ from seqkit.data.text_classification import Examples
 from seqkit.data.texts import TextReader
 from seqkit.data.tokenizer import words
 from seqkit.options import option
-from seqkit.templates.base import Sample, Template
+from seqkit.templates.base import Sample, Template, require_plain
 from seqkit.templates.config import Config
 from seqkit.templates.sentiment.sample import synthetic_reviews
 
@@ -145,7 +145,8 @@ class Sentiment(Template):
             (train, reader.labelled(*validation)) if validation else self._split(*train)
         )
         if preprocessor is None:
-            preprocessor = TextClassification(self.build_tokenizer(train[0]), classes, reader)
+            tokenizer = require_plain("build_tokenizer", self.build_tokenizer(train[0]), Tokenizer)
+            preprocessor = TextClassification(tokenizer, classes, reader)
         return preprocessor, preprocessor.examples(*train), preprocessor.examples(*held_out)
 
     def assemble(self, network: keras.Model, train: Examples) -> keras.Model:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +17,7 @@ from seqkit.data.translation.pairs import Pair, PairReader
 from seqkit.data.translation.translating import MAX_TOKENS, Sentences, Translating
 from seqkit.errors import DataWarning, InputError
 from seqkit.options import option
-from seqkit.templates.base import Sample, Template
+from seqkit.templates.base import Sample, Template, require_plain
 from seqkit.templates.config import Config
 from seqkit.templates.translation.sample import synthetic_pairs
 
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
     from seqkit.layers import TiedEmbedding
 
-_MAX_HELD_OUT = 2_000
+_MAX_HELD_OUT, _RATE = 2_000, 4e-3
 _CELLS = {"lstm": "LSTM", "gru": "GRU"}
 
 
@@ -39,13 +39,14 @@ class TranslationConfig(Config):
         None, "The most passes over the training data. By default 4 to 40, by its size.", at_least=1
     )
     patience: int = option(8, "Stop after this many epochs without improvement.", at_least=1)
-    learning_rate: float = option(4e-3, "The largest step size.", above=0)
+    learning_rate: float = option(_RATE, "The largest step size.", above=0)
     clip_norm: float | None = option(
         1.0, "The largest norm of a step's gradient; none turns clipping off.", above=0
     )
     averaging: float = option(1.0, "Epochs to average the weights over; 0 for none.", at_least=0)
     source_column: str | None = option(None, "A table's column of sources: a name, or 1, 2, ...")
     target_column: str | None = option(None, "A table's column of targets: a name, or 1, 2, ...")
+    quotes: bool = option(True, "Whether double quotes in a table may enclose cells.")
     vocabulary_size: int | None = option(
         None, "The most subwords of each language. By default by the data's size.", at_least=300
     )
@@ -76,6 +77,9 @@ class TranslationConfig(Config):
     )
 
     def __post_init__(self) -> None:
+        for name in ("source_column", "target_column"):
+            if type(number := getattr(self, name)) is int:
+                object.__setattr__(self, name, str(number))
         super().__post_init__()
         if self.heads and (self.units or 64) % self.heads:
             raise InputError(
@@ -197,17 +201,20 @@ class Translation(Template):
     def prepare(
         self, data: tuple[Any, ...], validation: tuple[Any, ...], preprocessor: Any
     ) -> tuple[Translating, Pairs, Pairs]:
-        reader = PairReader(self.config.source_column, self.config.target_column)
+        reader = PairReader(
+            self.config.source_column, self.config.target_column, self.config.quotes
+        )
         pairs = reader.pairs(*data)
         pairs, held_out = (pairs, reader.pairs(*validation)) if validation else self._split(pairs)
         is_new = preprocessor is None
         if is_new:
-            source, target = (self.build_tokenizer([p[side] for p in pairs]) for side in (0, 1))
+            made = (self.build_tokenizer([pair[side] for pair in pairs]) for side in (0, 1))
+            source, target = (require_plain("build_tokenizer", one, Sentences) for one in made)
             preprocessor = Translating(source, target, reader)
         train = self._encode(preprocessor, pairs, "training")
         if is_new:
             preprocessor = replace(preprocessor, ratio=train.tokens / sum(map(len, train.sources)))
-        self.config = _sized(self.config, train.tokens)
+        self._size(partial(_sized, tokens=train.tokens), ("epochs", "batch_tokens", "weight_decay"))
         return preprocessor, train, self._encode(preprocessor, held_out, "validation")
 
     def train(
@@ -282,8 +289,8 @@ class Translation(Template):
 def _sized(config: TranslationConfig, tokens: int) -> TranslationConfig:
     """Fills in the options that depend on the number of target tokens."""
     batch = config.batch_tokens or min(4096, max(256, 256 * round(math.sqrt(tokens) / 110)))
-    # The weights forget in 1 / (rate * decay) steps, and that should be four epochs, or 500.
-    decay = 1 / (config.learning_rate * max(500, 4 * tokens / batch))
+    # At the default rate the weights forget in 1 / (rate * decay) steps: four epochs, or 500.
+    decay = 1 / (_RATE * max(500, 4 * tokens / batch))
     chosen: dict[str, Any] = {
         "epochs": min(40, max(4, round(5e6 / tokens))),
         "units": min(256, 64 * math.ceil(math.sqrt(tokens) / 128)),

@@ -155,7 +155,7 @@ class ClipReader:
                 if own == part or not lists:
                     clips.append(Clip(Audio(str(file)), folder.name, self._speaker(inside)))
         for name, listed in lists.items():
-            # An empty list, or one in another form, would let all of its files into the training data.
+            # An empty list, or one in another form, would let its files be trained on.
             if listed.isdisjoint(keys):
                 raise InputError(
                     f"No line of {root / name}_list.txt names a file there. Each must be a path "

@@ -131,7 +131,8 @@ class Recommending(Preprocessor):
             windows, rows = Visits((), clicks, np.array([length])).recent(self.memory)
             state = rng.uniform(0, 0.5, (1, self.state_width)).astype(np.float32)
             read.append(self.argument(windows[rows], np.arange(length) == 3, state))
-            features = rng.standard_normal((1, length, width), np.float32)
+            # A query is a unit vector, and a much longer one would magnify rounding.
+            features = rng.standard_normal((1, length, width), np.float32) * (2 / math.sqrt(width))
             score.append({"features": features, "recent": windows[rows][None]})
         return {"read": read, "score": score}
 

@@ -229,6 +229,11 @@ def test_a_list_of_bare_ids_or_nothing_to_score_gets_a_message(task):
         task.predict([1, 2])
     with pytest.raises(InputError, match="nothing to score"):
         task.evaluate([["tent"]])
+    with pytest.raises(InputError, match="spelt as in training"):
+        task.evaluate([["Tent", "Cart"]])
+    Path("visits.txt").write_text("tent cart")
+    with pytest.raises(InputError, match="is a file"):
+        task.predict(["visits.txt"])
 
 
 @pytest.mark.once

@@ -1,6 +1,8 @@
 """Every form of data gives the same visits, and what is left out is counted."""
 
+import csv
 import gzip
+import json
 from itertools import pairwise
 from pathlib import Path
 
@@ -57,6 +59,16 @@ def log(header, times, mark=","):
             "session,item,minute,hour,date",
             [f"{at},2024-01-01" for at in ("50,8", "9,9", "10,9", "0,10", "5,23")],
         ),
+        ("session,item,time,date", ["5,81109", "6,81109", "1,81110", "7,81109", "2,81110"]),
+        (
+            "session,item,Time,Date,Month",
+            ["9:00,2,Jan", "8:00,30,Jan", "7:00,1,Feb", "6:00,2,Feb", "5:00,1,Apr"],
+        ),
+        (
+            "session,item,day,month,year,time",
+            ["2,1,23,9:00", "1,2,23,8:00", "1,1,24,7:00", "2,1,24,6:00", "2,1,24,6:30"],
+        ),
+        ("session,item,view_time,began", [f"{9 - n},2024-01-01 10:0{n}" for n in range(5)]),
         # The time frame begins again in each visit, and does not order the visits.
         (
             "session_id,item_id,timeframe,eventdate",
@@ -94,13 +106,27 @@ def test_a_pause_ends_a_visit():
     times = pd.to_datetime(["2024-01-01 10:00", "2024-01-01 10:30", "2024-01-01 11:01"])
     frame = pd.DataFrame({"user": 1, "item": [1, 2, 3], "time": times})
     assert read(frame) == [[1, 2, 3]] and read(frame, gap=30) == [[1, 2], [3]]
-    with pytest.raises(InputError, match="gap needs a column of dates"):
-        read(frame.assign(time=[1, 2, 3]), gap=30)
+    parts = {"date": "2024-01-01", "hour": times.hour, "minute": times.minute}
+    in_parts = frame.drop(columns="time").assign(**parts)
+    said_twice = frame.assign(timestamp=times, time=times.strftime("%H:%M"), **parts)
+    assert read(in_parts, gap=30) == read(said_twice, gap=30) == [[1, 2], [3]]
+    for coarse in ([1, 2, 3], ["2024-01-01", "2024-01-02", "2024-01-03"]):
+        with pytest.raises(InputError, match="gap needs a column of dates"):
+            read(frame.assign(time=coarse), gap=30)
+
+
+def test_a_duration_neither_orders_clicks_nor_drops_them():
+    times = ["2024-01-01 10:00", "2024-01-01 10:00", "2024-01-01 10:01"]
+    columns = {"session": [1] * 3, "item": list("abc"), "timestamp": times}
+    for name in ("elapsed_ms", "view_time"):
+        assert read(columns | {name: [9, 2, None]}) == [list("abc")]
 
 
 def test_ties_keep_the_order_of_a_log_that_runs_either_way():
     frame = pd.DataFrame({"session": 1, "item": list("abcd"), "time": [1, 1, 2, 3]})
     assert read(frame) == read(frame[::-1]) == [list("abcd")]
+    later = frame.assign(session=2, time=frame["time"] + 9)
+    assert read([frame[::-1], later[::-1]]) == [list("abcd")] * 2
     with pytest.warns(DataWarning, match="3 clicks have the same time"):
         assert read(frame.assign(time=1, step="checkout")) == [list("abcd")]
 
@@ -110,14 +136,36 @@ def test_a_visit_goes_on_in_the_next_file():
     file("session,item,time\n1,c,3\n2,d,4", "days/10.csv")
     file("time,session,item\n1,1,a\n2,1,b", "days/9.csv")
     assert read("days") == read(["days/9.csv", Path("days/10.csv")]) == [["a", "b", "c"], ["d"]]
+    file("", "days/9.done")
+    file("session,item,time\n", "days/11.csv")
+    file("Clicks of two days", "days/README")
+    with pytest.warns(DataWarning, match="1 files .* such as README"):
+        assert read(["days"]) == [["a", "b", "c"], ["d"]]
+    with pytest.raises(InputError, match="day 8 cannot be read"):
+        read(["days/9.csv", "day 8"])
+
+
+def test_numbered_files_of_visits_come_in_their_order():
+    Path("days").mkdir()
+    file("c d", "days/day10.txt")
+    file("a b", "days/day9.txt")
+    assert read("days") == [["a", "b"], ["c", "d"]]
+
+
+def test_a_log_with_a_dict_for_each_click():
+    rows = list(csv.DictReader(log("session,item,time", "12345").splitlines()))
+    assert read(rows) == read(file(json.dumps(rows, indent=1))) == VISITS
+    assert read(file("\n".join(map(json.dumps, rows)), "log.jsonl"), layout="log") == VISITS
 
 
 def test_incomplete_rows_are_counted():
-    rows = "session,item,time\n1,a,1\n1,,2\nNA,b,3\n1,b,soon\n1,c,5\n1,d,6\n1,e,7"
-    with pytest.warns(DataWarning, match="3 of the 7 rows .* such as row 2"):
+    rows = "session,item,time\n1,a,1\n1,,2\nNA,b,3\n1,b,soon\n1,c,5\n1,d,6\n1,e,7\n1,NULL,8"
+    with pytest.warns(DataWarning, match="4 of the 8 rows .* such as row 2"):
         assert read(file(rows)) == [["a", "c", "d", "e"]]
     with pytest.warns(DataWarning, match="no column of times"):
         assert read(file("session,item,price\n1,b,9\n1,a,2")) == [["b", "a"]]
+    with pytest.warns(DataWarning, match="times of day and no dates"):
+        assert read(file("session,item,time\n1,b,23:59\n1,a,0:01")) == [["a", "b"]]
 
 
 def test_frames_keep_their_ids_types():
@@ -140,6 +188,10 @@ def test_frames_keep_their_ids_types():
         "007, 7, 007\nNA, 7\n",
         '"007";"7";"007"\n"NA";"7";\n',
         '["007", "7", "007"]\n["NA", "7"]\n',
+        "\n".join(map(str, VISITS)),
+        "\n".join(f'"{visit}"' for visit in VISITS),
+        json.dumps(VISITS),
+        json.dumps(VISITS, indent=1),
     ],
 )
 def test_a_visit_on_each_line(text):
@@ -150,6 +202,8 @@ def test_lists():
     assert read(VISITS) == read(pd.Series(VISITS)) == read(["007 7 007", "NA 7"]) == VISITS
     assert read(np.array([[1, 2], [3, 1]]), [(np.int64(4), "x")]) == [[1, 2], [3, 1], [4, "x"]]
     assert read(["Home page, Cart", "Cart"]) == [["Home page", "Cart"], ["Cart"]]
+    assert read(["Home page,My cart", "My cart"]) == [["Home page", "My cart"], ["My cart"]]
+    assert read(["[start] [stop]"]) == [["[start]", "[stop]"]]
 
 
 @pytest.mark.parametrize(
@@ -187,6 +241,7 @@ def test_items_with_the_names_of_columns_make_no_header():
         ([[1, 2.5]], "An id must be"),
         ([[1], [2], []], "None of the 3 visits has a second click"),
         ([[1, 2]], "Give more visits"),
+        ([(row // 4, row % 5, row) for row in range(20)], "a row for each click"),
         (7, "Data must be"),
         ("absent.csv", "absent.csv cannot be read"),
         ({"session": [1], "item": [[1, 2]]}, "one id in each cell"),
@@ -211,6 +266,16 @@ def test_the_newest_visits_are_held_out_and_single_clicks_are_counted():
     assert (len(train.older), len(train.whole)) == (18, 20)
     # The last visit's item has not been trained on when the epochs are validated.
     assert held_out.clicks[-2:].tolist() == [ranker.catalogue.number("a"), 0]
+
+
+def test_each_fit_sizes_its_passes_anew_and_keeps_what_was_given():
+    small, large = [[1, 2, 3]] * 30, [[1, 2, 3] * 50] * 500
+    free, given = Clickstream(), Clickstream(epochs=30)
+    for task in (free, given):
+        ranker, _, _ = task.prepare((small,), (), None)
+        assert (task.config.epochs, task.config.batch_size) == (30, 1)
+        task.prepare((large,), (), ranker)
+    assert (free.config.epochs, free.config.batch_size, given.config.epochs) == (4, 11, 30)
 
 
 def transitions(visits):

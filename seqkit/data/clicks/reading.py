@@ -1,10 +1,12 @@
 """Reads visits in every form: event logs, one visit on each line, and lists."""
 
+import ast
 import csv
 import json
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, groupby, pairwise
 from os import PathLike
@@ -13,14 +15,18 @@ from typing import Any
 
 from seqkit.data.clicks.logs import LogReader
 from seqkit.data.clicks.visits import Id, Visits, as_id
+from seqkit.data.corpus import names_file
 from seqkit.data.files import files_in, read_lines
 from seqkit.data.tables import as_list, is_frame
 from seqkit.data.texts import is_iterable
+from seqkit.data.timeseries.layout import warn
 from seqkit.data.timeseries.times import looks_dated
 from seqkit.errors import InputError
 
 _MARKS = ("\t", ",", ";", "|", " ")
 _TOP_LINES, _SAMPLE_LINES = 20, 1000
+_TABLE_NAME = re.compile(r"\S+\.(csv|tsv|jsonl?|gz)")
+_WIDEST_ROW = 4  # cells
 
 
 @dataclass(frozen=True)
@@ -43,31 +49,55 @@ class VisitReader(LogReader):
         if isinstance(source, Visits) or is_frame(source):
             return [source]
         if isinstance(source, str | PathLike):
-            files = files_in(Path(source)) if Path(source).is_dir() else [Path(source)]
-            return [self._file(file) for file in files]
+            path = Path(source)
+            return self._folder(path) if path.is_dir() else [self._file(path)]
         if is_iterable(source):
             rows = as_list(source)
-            if all(map(_names_file, rows)):
+            if _are_sources(rows):
                 return [part for row in rows for part in self._parts(row)]
-            are_lines = all(isinstance(row, str) for row in rows)
-            return [Visits.of(split_lines(rows) if are_lines else map(as_visit, rows))]
+            return [self._rows(rows)]
         raise InputError(
             "Data must be a file, a folder, a data frame or a list of visits, each a list of ids; "
             f"got {source!r:.60}."
         )
 
-    def _file(self, path: Path) -> Visits | Path:
-        if self.layout == "log":
+    def _folder(self, folder: Path) -> list[Any]:
+        """Its files, with day9 before day10. Beside logs, a README is not a list of visits."""
+        parts = {file: self._file(file) for file in sorted(files_in(folder), key=_by_number)}
+        logs = [part for part in parts.values() if not isinstance(part, Visits)]
+        others = [file for file, part in parts.items() if isinstance(part, Visits) and len(part)]
+        if logs and others:
+            warn(
+                f"{len(others):,} files beside the logs in {folder}, such as {others[0].name}, "
+                "are not logs, and are left out. If they hold visits, give them separately."
+            )
+        return logs or list(parts.values())
+
+    def _rows(self, rows: list[Any]) -> Any:
+        """Visits, or the columns of a log that has a dict for each click."""
+        if rows and all(isinstance(row, dict) for row in rows):
+            return {name: [row.get(name) for row in rows] for name in dict.fromkeys(chain(*rows))}
+        are_lines = all(isinstance(row, str) for row in rows)
+        visits = split_lines(rows) if are_lines else list(map(as_visit, rows))
+        # A list has no header to go by, and overlapping windows of a long visit come in runs too.
+        narrow = len(visits) >= _TOP_LINES and len(visits[-1]) <= _WIDEST_ROW
+        if not self.layout and narrow and _has_log_column(_columns(visits)):
+            raise InputError(
+                f"The list seems to have a row for each click, as in {visits[0]!r:.80}. Give a log "
+                "as a data frame with named columns. If each row is a visit, set layout=lines."
+            )
+        return Visits.of(visits)
+
+    def _file(self, path: Path) -> Any:
+        if self.layout == "log" and ".json" not in path.name.lower():
             return path
         lines = [line for line in read_lines(path) if line.strip()]
+        if (rows := _parsed(lines)) is not None:
+            return self._rows(rows)
         if not self.layout and any(self._names(lines, mark) == 2 for mark in _MARKS[:-1]):
             return path
-        if any("\0" in line for line in lines[:_TOP_LINES]):
-            raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.")
         visits = split_lines(lines)
-        if not self.layout and (
-            self._names(lines, _mark(lines)) or _is_table(visits[:_SAMPLE_LINES])
-        ):
+        if not self.layout and (self._names(lines, _mark(lines)) or _is_table(visits)):
             raise InputError(
                 f"{path} seems to be a table, and no header names its columns of visits and items; "
                 f"it begins {lines[0]!r:.80}. Add a header such as session,item,time, or set the "
@@ -90,12 +120,46 @@ class VisitReader(LogReader):
         return most
 
 
+def _are_sources(rows: list[Any]) -> bool:
+    """Whether a list holds frames and paths. Beside a file, another name is a mistyped path."""
+
+    def is_source(row: Any) -> bool:
+        if isinstance(row, dict):  # One of single values is a click.
+            return all(map(is_iterable, row.values()))
+        named = isinstance(row, str) and _TABLE_NAME.fullmatch(row)
+        return bool(is_frame(row) or names_file(row) or named)
+
+    if all(isinstance(row, str) for row in rows):
+        # A page of a site may be called index.txt or /tmp, so one such line settles nothing.
+        found = (is_source(row) or os.path.isdir(row) for row in rows[:_SAMPLE_LINES])
+        return 2 * sum(found) >= len(rows[:_SAMPLE_LINES])
+    return all(isinstance(row, str) or is_source(row) for row in rows)
+
+
+def _by_number(path: Path) -> list[Any]:
+    parts = re.split(r"(\d+)", str(path))
+    return [int(part) if at % 2 else part for at, part in enumerate(parts)]
+
+
 def _is_table(rows: Sequence[Sequence[Id]]) -> bool:
     """Whether these are a log's rows, which would otherwise pass for short visits."""
+    if not (columns := _columns(rows)):
+        return False
+    # In visits, an item may come at any step.
+    shared = set(columns[-2]) & set(columns[-1]) or set(columns[0]) & set(columns[1])
+    return _has_log_column(columns) or (len(columns[0]) >= _TOP_LINES and not shared)
+
+
+def _columns(rows: Sequence[Sequence[Id]]) -> list[list[str]]:
+    """The columns of the first rows, if nearly all have one length."""
+    rows = rows[:_SAMPLE_LINES]
     usual = [row for row in rows if len(row) == len(rows[-1]) > 1]
     if len(usual) < max(3, 0.8 * len(rows)):
-        return False
-    columns = [[str(cell) for cell in column] for column in zip(*usual, strict=True)]
+        return []
+    return [[str(cell) for cell in column] for column in zip(*usual, strict=True)]
+
+
+def _has_log_column(columns: list[list[str]]) -> bool:
     for column in columns:
         dated = sum(looks_dated(cell) and not cell.isdigit() for cell in column)
         runs = sum(a == b for a, b in pairwise(column))
@@ -103,13 +167,11 @@ def _is_table(rows: Sequence[Sequence[Id]]) -> bool:
         grouped = 2 * runs >= len(column) and len(set(column)) > 2
         if 2 * dated > len(column) or grouped:
             return True
-    # In visits, an item may come at any step.
-    shared = set(columns[-2]) & set(columns[-1]) or set(columns[0]) & set(columns[1])
-    return len(usual) >= _TOP_LINES and not shared
+    return False
 
 
 def as_visit(items: Any) -> list[Id]:
-    if not is_iterable(items) or isinstance(items, set | dict):
+    if not is_iterable(items) or isinstance(items, set) or is_frame(items):
         raise InputError(
             f"Each visit must be a list of ids, as in [[5, 8, 2], [7, 1]]; got {items!r:.60}."
         )
@@ -117,26 +179,35 @@ def as_visit(items: Any) -> list[Id]:
 
 
 def split_lines(lines: Sequence[str]) -> list[list[Id]]:
-    """The ids on each line: JSON lists, or texts between the mark that most lines have."""
-    if all(line.lstrip().startswith(("[", "{")) for line in lines):
-        try:
-            return [as_visit(json.loads(line)) for line in lines]
-        except json.JSONDecodeError:
-            pass  # Such as the events [start] and [stop].
+    """The ids on each line: lists, or texts between the mark that most lines have."""
+    if (rows := _parsed(lines)) is not None:
+        return list(map(as_visit, rows))
     mark = _mark(lines)
     return [[cell for cell in _cells(line, mark) if cell] for line in lines]
 
 
-def _names_file(row: Any) -> bool:
-    """A list of nothing but these is files, and not lines."""
-    if isinstance(row, str):
-        return os.path.exists(row) or bool(re.fullmatch(r"\S+\.(csv|tsv|txt|gz)", row))
-    return isinstance(row, PathLike)
+def _parsed(lines: Sequence[str]) -> list[Any] | None:
+    """The lists or dicts in a JSON document, or on each line as JSON or Python writes them."""
+    if not (lines and lines[0].lstrip().startswith(("[", "{", '"['))):
+        return None
+    # The events [start] and [stop] are neither.
+    with suppress(ValueError):
+        whole = json.loads("\n".join(lines))
+        if isinstance(whole, list | dict):
+            nested = isinstance(whole, list) and all(isinstance(row, list | dict) for row in whole)
+            return whole if nested and whole else [whole]
+    for parse in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, TypeError):
+            # As the one cell of a CSV row, a list is in quotes.
+            rows = [parse(line.strip().strip('"') or "[]") for line in lines]
+            return rows if all(isinstance(row, list | dict) for row in rows) else None
+    return None
 
 
 def _mark(lines: Sequence[str]) -> str:
     sample = [line.strip() for line in lines[:_SAMPLE_LINES]]
-    counts = {mark: sum(mark in line for line in sample) for mark in _MARKS}
+    counts = {mark: float(sum(mark in line for line in sample)) for mark in _MARKS}
+    counts[" "] /= 4  # Names hold spaces, even on the many lines of one click.
     return max(_MARKS, key=counts.__getitem__) if any(counts.values()) else " "
 
 

@@ -1,6 +1,7 @@
 """Everything between raw visits and ranked items, except the network."""
 
 import math
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from itertools import chain, islice
@@ -75,6 +76,11 @@ class Recommending(Preprocessor):
         visits = self.catalogue.encode(self.reader.visits(*data))
         if not visits.targets:
             raise InputError("No visit has a second click, so there is nothing to score.")
+        if not visits.clicks[visits.steps > 0].any():
+            raise InputError(
+                f"None of the {visits.targets:,} clicks to score is on a known item, such as "
+                f"{self.catalogue.items[0]!r}. Check that the ids are spelt as in training."
+            )
         scores = self.scores(run, visits)
         # For each target, the latest known click of its visit.
         places, steps = np.arange(len(visits.clicks)), visits.steps
@@ -161,7 +167,14 @@ class Recommending(Preprocessor):
 
         def visits(one: Any) -> Iterable[list[Id]]:
             if isinstance(one, str):
-                return [[one]] if self.catalogue.number(one) else split_lines([one])
+                if self.catalogue.number(one):
+                    return [[one]]
+                if os.path.isfile(one):
+                    raise InputError(
+                        f"A string is read as a line of ids, and {one!r} is a file. To read it, "
+                        "give a pathlib.Path."
+                    )
+                return split_lines([one])
             return self.reader.visits(one) if isinstance(one, PathLike) else [as_visit(one)]
 
         return Visits.of(chain.from_iterable(map(visits, given)))

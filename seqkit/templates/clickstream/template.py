@@ -177,7 +177,8 @@ class Clickstream(Template):
                 "Training and validation each need a visit with a second click on a known item, "
                 f"and there are {visits.targets:,} such clicks to train on. Give more visits."
             )
-        self.config = config.sized(visits.targets, len(preprocessor.catalogue))
+        sizes = {"targets": visits.targets, "items": len(preprocessor.catalogue)}
+        self._size(partial(ClickstreamConfig.sized, **sizes), again=("epochs", "batch_size"))
         return preprocessor, train, held_out
 
     def train(
@@ -227,7 +228,7 @@ class Clickstream(Template):
 
     def _arguments(self, data: Any) -> tuple[Any, ...]:
         # A list of strings may be lines, which the reader tells from the names of files.
-        return (data,) if isinstance(data, list) else super()._arguments(data)
+        return (data,) if isinstance(data, list) and data else super()._arguments(data)
 
     @property
     def _items(self) -> Items:

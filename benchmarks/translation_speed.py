@@ -159,7 +159,7 @@ def main() -> None:
     results = {}
     for name in ("joey", *options.backends):
         command = [sys.executable, *sys.argv, "--only", name]
-        environment = os.environ | {"KERAS_BACKEND": name}
+        environment = os.environ | {"KERAS_BACKEND": name.replace("joey", "torch")}
         output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout
         found = results[name] = json.loads(output.splitlines()[-1])
         rates = [

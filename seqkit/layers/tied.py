@@ -7,6 +7,7 @@ import numpy as np
 from keras import ops
 
 from seqkit.cells.base import Tensor, positive_integer
+from seqkit.kernels import backends
 
 # Rare tokens are drawn more often than they occur, which lowers the estimate's variance.
 _FLATTENING = 0.75
@@ -145,9 +146,8 @@ def given_loss(targets: Tensor, losses: Tensor) -> Tensor:
 
 
 def _logits(features: Tensor, rows: Tensor, bias: Tensor) -> Tensor:
-    return ops.cast(ops.matmul(features, ops.transpose(rows)), "float32") + ops.cast(
-        bias, "float32"
-    )
+    products = backends.current().product(features, ops.transpose(rows))
+    return ops.cast(products, "float32") + ops.cast(bias, "float32")
 
 
 def _chances(weights: np.ndarray, total: int) -> np.ndarray:

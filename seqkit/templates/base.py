@@ -280,7 +280,7 @@ def load(path: str | os.PathLike) -> Template:
             f"{path} was saved by the class {manifest['class']}. Import or define it, then load."
         )
     template = (imported[-1] if imported else tasks[manifest["task"]])(**manifest["options"])
-    template.history, template._chosen = manifest["history"], manifest["chosen"]
+    template.history, template._chosen = manifest["history"], manifest.get("chosen", {})
     template._preprocessor = Preprocessor.from_dict(manifest["preprocessor"])
     template._model = storage.read_model(path, template.layer_modules)
     return template

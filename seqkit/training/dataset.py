@@ -57,12 +57,12 @@ class _Dataset(keras.utils.PyDataset):
 
 
 def keep_freed_memory() -> None:
-    """Undo what TensorFlow does to glibc's allocator each time it starts to read a generator.
+    """Keeps glibc from handing a step's tensors back to the system, and faulting them in again.
 
-    It makes every tensor over 128 kB go back to the system when freed, and the page faults take a
-    quarter of a small model's step. These are the limits up to which glibc adapts by itself.
+    Those faults take a quarter to a third of a step on torch and TensorFlow. TensorFlow lowers
+    these limits each time it starts to read a generator, so every epoch sets them.
     """
-    if keras.backend.backend() == "tensorflow" and platform.libc_ver()[0] == "glibc":
+    if keras.backend.backend() != "jax" and platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-        mallopt(_M_TRIM_THRESHOLD, 64 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 256 << 20)

@@ -7,6 +7,8 @@ from keras import ops
 from scipy.special import log_softmax, softmax
 
 from seqkit.layers import Attention, StepDropout, TiedEmbedding
+from seqkit.layers.dense import Dense
+from seqkit.testing.cells import results_and_gradients
 
 
 def test_attention_by_hand_and_for_beams():
@@ -25,6 +27,20 @@ def test_attention_by_hand_and_for_beams():
             ops.convert_to_numpy(context), expected.reshape(shape), atol=1e-5
         )
         np.testing.assert_allclose(ops.convert_to_numpy(weights), np.mean(heads, 0), atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(7, 5), (2, 3, 5), (1, 5)])
+def test_dense_has_the_results_and_gradients_of_keras_s(shape):
+    inputs, found = np.random.default_rng(0).normal(size=shape).astype("float32"), []
+    for kind in Dense, keras.layers.Dense:
+        layer = kind(4, "tanh", kernel_initializer=keras.initializers.HeNormal(seed=0))
+        layer.build(shape)
+        # The sum hands back a broadcast gradient.
+        found.append(
+            results_and_gradients(layer, lambda x, f=layer: [f(x), ops.sum(f(x))], [inputs])
+        )
+    for ours, theirs in zip(*found, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
 
 def test_step_dropout_drops_its_share_and_neighbours_independently():

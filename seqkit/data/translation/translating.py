@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
@@ -21,8 +22,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_TOKENS = 1024
-_HYPOTHESES = 320
-"""The rows of one step, over all slots: enough for its products to run at full speed."""
+# Few sizes, since each is compiled. More slots share a step's overhead, but idle at the end.
+_SLOTS = {1: 1, 32: 8, 768: 64, math.inf: 128}
 
 
 class Scores(dict[str, float]):
@@ -178,9 +179,7 @@ class Translating(Preprocessor):
         for length, members in groups.items():
             # The longest first, so that the last slots to be busy are soon done.
             texts, sources = zip(*sorted(members, key=lambda m: -len(m[1])), strict=True)
-            most = _HYPOTHESES * 64 // (max(how.beam, how.n_best, 5) * length)
-            slots = min(8 ** ((len(texts) > 1) + (len(texts) > 32)), max(1, most))
-            slots = 1 if isinstance(run, RowByRow) else slots
+            slots = 1 if isinstance(run, RowByRow) else _slots(len(texts), length, how)
             results = beam_search(
                 _Decoder(run, sources, slots, length),
                 np.broadcast_to(np.float32(0), (len(sources), self.state_width)),
@@ -222,6 +221,12 @@ class _Decoder:
             batch |= self.run(batch, "encode")
             for row in range(rows):
                 yield {name: array[row] for name, array in batch.items()}
+
+
+def _slots(sentences: int, length: int, how: Search) -> int:
+    """How many sentences to search at once. Long ones and wide beams get fewer, for memory."""
+    slots = next(size for most, size in _SLOTS.items() if sentences <= most)
+    return max(1, min(slots, 128 * 5 * 64 // (max(how.beam, how.n_best, 5) * length)))
 
 
 def _padded_length(length: int) -> int:

@@ -4,6 +4,7 @@ scan(step, state, sequences)   the time loop of the portable path
 obstacle(inputs)               why CPU kernels cannot run here and now, or None
 is_compiling(inputs)           whether operations on `inputs` join a graph, and do not run now
 call(operation, tensors)       a CPU kernel, as a differentiable operation of the backend
+product(inputs, matrix)        `ops.matmul` with a matrix, in the quickest way
 differentiate(loss, ...)       the gradients that `seqkit.testing` compares
 observer(function, variables)  a compiled function that looks at a model and leaves it unchanged
 pull_back(function, ...)       the gradient of one step, also inside `scan`

@@ -13,6 +13,7 @@ from seqkit.kernels.cpu.operation import Operation, refuse_second_derivative
 from seqkit.kernels.sweep import Tensors
 
 scan = jax.lax.scan
+product = keras.ops.matmul
 
 
 def obstacle(inputs: Any) -> str | None:

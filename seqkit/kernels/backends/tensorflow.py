@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from keras import StatelessScope, tree
+from keras import StatelessScope, ops, tree
 from tensorflow.python.ops.control_flow_util import GraphOrParentsInXlaContext
 
 from seqkit.kernels.backends import Advance, is_exporting
 from seqkit.kernels.cpu.memory import empty
 from seqkit.kernels.cpu.operation import Operation, refuse_second_derivative
 from seqkit.kernels.sweep import Tensors
+
+product = ops.matmul
 
 
 def scan(advance: Advance, state: list[Any], sequences: Any) -> tuple[list[Any], Any]:

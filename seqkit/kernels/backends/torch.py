@@ -5,7 +5,8 @@ import weakref
 from typing import Any
 
 import torch
-from keras import StatelessScope
+from keras import StatelessScope, ops
+from llvmlite.binding import get_host_cpu_name
 
 from seqkit.kernels.backends import unrolled_scan
 from seqkit.kernels.cpu import threads
@@ -19,6 +20,9 @@ scan = unrolled_scan
 if _parallel := getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None):
     _parallel.argtypes = [ctypes.c_void_p, ctypes.c_char_p, ctypes.c_uint, ctypes.c_uint]
     threads.pools.append(threads.OpenMP(_parallel, torch.get_num_threads))
+
+# On AMD's processors MKL, which torch multiplies with, runs at half the speed of its oneDNN.
+_PREFERS_ONEDNN = get_host_cpu_name().startswith("znver") and torch.backends.mkldnn.is_available()
 
 
 def obstacle(inputs: Any) -> str | None:
@@ -70,6 +74,28 @@ class _Sweep(torch.autograd.Function):
         found = [None] * (3 if gradients.inputs is None else 2)
         found += map(torch.from_numpy, gradients.flat())
         return (*found, *[None] * (len(context.needs_input_grad) - len(found)))
+
+
+def product(inputs: Any, matrix: Any) -> Any:
+    inputs, matrix = ops.convert_to_tensor(inputs), ops.convert_to_tensor(matrix)
+    plain = inputs.is_cpu and inputs.numel() and inputs.dtype == matrix.dtype == torch.float32
+    if not (_PREFERS_ONEDNN and plain) or is_compiling(inputs) or obstacle(inputs):
+        return ops.matmul(inputs, matrix)
+    return _Product.apply(inputs.reshape(-1, len(matrix)), matrix).reshape(*inputs.shape[:-1], -1)
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, left: Any, right: Any) -> Any:
+        context.save_for_backward(left, right)
+        # By rows or by columns, but not with the strides of a slice or a broadcast.
+        weight = right.T if right.is_contiguous() else right.T.contiguous()
+        return torch.ops.mkldnn._linear_pointwise(left, weight, None, "none", [], "")
+
+    @staticmethod
+    def backward(context: Any, incoming: Any) -> tuple[Any, Any]:
+        left, right = context.saved_tensors
+        return product(incoming, right.T), product(left.T, incoming)
 
 
 def differentiate(loss: Any, tensors: list[Any], variables: list[Any]) -> tuple[Any, Any]:

@@ -12,6 +12,7 @@ from seqkit.data.tokenizer import PAD
 from seqkit.data.translation.packing import END
 from seqkit.errors import InputError
 from seqkit.layers import Bidirectional, Recurrent, StepDropout, TiedEmbedding
+from seqkit.layers.dense import Dense
 from seqkit.layers.explicit_state import Piece, carried_width
 
 
@@ -63,14 +64,14 @@ class Wiring:
             context, weights = read(queries, given["keys"], given["values"], allowed)
             # It begins by passing on what was read, which begins as the likely translation.
             x = self._add(x, self._dense(context, kernel_initializer="identity"))
-        x = self._add(x, self._dense(keras.layers.Dense(2 * self.width, "relu")(x)))
+        x = self._add(x, self._dense(Dense(2 * self.width, "relu")(x)))
         return keras.Model(given, {"features": x, "attention": weights}, name="decoder")
 
     def _add(self, x: Tensor, change: Tensor) -> Tensor:
         return keras.layers.LayerNormalization()(x + self._drop(change))
 
     def _dense(self, x: Tensor, **options: Any) -> Tensor:
-        return keras.layers.Dense(self.width, **options)(x)
+        return Dense(self.width, **options)(x)
 
     def _drop(self, x: Tensor) -> Tensor:
         return StepDropout(self.dropout, seed=next(self._seeds))(x)

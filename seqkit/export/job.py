@@ -1,6 +1,6 @@
 """What the converter is given for one signature, and what that signature must answer."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras
@@ -50,6 +50,20 @@ class Signature:
                 "Check its weights, or pass `samples` that suit it."
             )
         return arrays
+
+
+def signatures(models: Any, inputs: Any, samples: Any) -> dict[str, Signature]:
+    """The arguments of `to_tflite`, by the name of each signature."""
+    if not isinstance(models, Mapping):
+        return {"predict": Signature(models, inputs, samples)}
+    if not models or not all(isinstance(name, str) and name.isidentifier() for name in models):
+        raise InputError(f"Name each signature like a Python variable; got {list(models)}.")
+    if not all(given is None or isinstance(given, Mapping) for given in (inputs, samples)):
+        raise InputError(f"inputs and samples must be dicts with the keys {list(models)}.")
+    return {
+        name: Signature(model, (inputs or {}).get(name), (samples or {}).get(name))
+        for name, model in models.items()
+    }
 
 
 def _refuse_stateful(layers: list[keras.Layer]) -> None:

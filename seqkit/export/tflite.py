@@ -75,22 +75,11 @@ def to_tflite(
     """
     path = Path(path)
     check_export(path, quantize)
-    from seqkit.export.job import Signature
+    from seqkit.export.job import signatures
 
     if samples is None and preprocessor:
         samples = preprocessor.probes()
-    several = isinstance(model, Mapping)
-    models, all_inputs, all_samples = (
-        (value or {}) if several else {"predict": value} for value in (model, inputs, samples)
-    )
-    if not models or not all(isinstance(name, str) and name.isidentifier() for name in models):
-        raise InputError(f"Name each signature like a Python variable; got {list(models)}.")
-    if not (isinstance(all_inputs, Mapping) and isinstance(all_samples, Mapping)):
-        raise InputError(f"inputs and samples must be dicts with the keys {list(models)}.")
-    parts = {
-        name: Signature(one, all_inputs.get(name), all_samples.get(name))
-        for name, one in models.items()
-    }
+    parts = signatures(model, inputs, samples)
     if tolerance is None:
         half = any(part.has_half_precision for part in parts.values())
         tolerance = max(TOLERANCES[quantize], HALF_PRECISION_TOLERANCE * half)

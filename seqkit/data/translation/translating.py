@@ -162,8 +162,9 @@ class Translating(Preprocessor):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        sides = {side: Sentences(config[side]) for side in ("source", "target")}
-        return cls(**config | sides | {"reader": PairReader(**config["reader"])})
+        parts: dict[str, Any] = {side: Sentences(config[side]) for side in ("source", "target")}
+        parts["reader"] = PairReader(**config["reader"])
+        return cls(**config | parts)
 
     def _search(self, run: Run, sentences: list[str], how: Search) -> list[list[Hypothesis]]:
         distinct = [sentence for sentence in dict.fromkeys(sentences) if sentence]

@@ -237,6 +237,14 @@ def test_a_list_of_bare_ids_or_nothing_to_score_gets_a_message(task):
 
 
 @pytest.mark.once
+def test_an_encoder_without_a_sequence_gets_a_message():
+    task = Clickstream(**OPTIONS)
+    task.build_encoder = lambda: layers.GRU(2)
+    with pytest.raises(InputError, match="return_sequences=True"):
+        task.fit(TRAIN[:30])
+
+
+@pytest.mark.once
 def test_only_corrections_that_help_are_kept(task):
     visits, items = Visits((), np.array([1, 2] * 9 + [1, 3]), np.full(10, 2)), task._items
     before, losses = items.get_weights(), iter([2.0, 3.0, 1.0])
@@ -303,6 +311,9 @@ def test_each_option_reaches_the_training(monkeypatch):
         seen.append([correction.keywords for correction in corrections])
         return []
 
+    # Only the widths of this model are used here, and building it would take most of the time.
+    ends = dict.fromkeys(("state", "output"), np.zeros(1))
+    monkeypatch.setattr(Clickstream, "deployed", {"read": SimpleNamespace(input=ends, output=ends)})
     monkeypatch.setattr(TruncatedBPTT, "fit", fit)
     monkeypatch.setattr(polish, "helpful", helpful)
     found = {}

@@ -275,7 +275,8 @@ def test_each_fit_sizes_its_passes_anew_and_keeps_what_was_given():
         ranker, _, _ = task.prepare((small,), (), None)
         assert (task.config.epochs, task.config.batch_size) == (30, 1)
         task.prepare((large,), (), ranker)
-    assert (free.config.epochs, free.config.batch_size, given.config.epochs) == (4, 11, 30)
+    assert (free.config.epochs, free.config.batch_size, given.config.epochs) == (14, 11, 30)
+    assert Clickstream().config.sized(targets=74_500, items=5000).epochs == 4
 
 
 def transitions(visits):

@@ -193,9 +193,10 @@ def _parsed(lines: Sequence[str]) -> list[Any] | None:
     # The events [start] and [stop] are neither.
     with suppress(ValueError):
         whole = json.loads("\n".join(lines))
+        if isinstance(whole, list) and whole and all(map(is_iterable, whole)):
+            return whole
         if isinstance(whole, list | dict):
-            nested = isinstance(whole, list) and all(isinstance(row, list | dict) for row in whole)
-            return whole if nested and whole else [whole]
+            return [whole]
     for parse in (json.loads, ast.literal_eval):
         with suppress(ValueError, SyntaxError, TypeError):
             # As the one cell of a CSV row, a list is in quotes.

@@ -9,6 +9,8 @@ from seqkit.options import option
 from seqkit.templates.config import Config
 
 _LEAST_STEPS = 500
+# Among few items, as in a system's log, what is left to learn is their order, which takes longer.
+_FEW_ITEMS, _LEAST_STEPS_FOR_FEW = 400, 1500
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,8 +75,9 @@ class ClickstreamConfig(Config):
     def sized(self, targets: int, items: int) -> Self:
         """With the sizes filled in that were left to the data."""
         lanes = self.batch_size or min(32, max(1, targets // (100 * self.window)))
+        steps = _LEAST_STEPS_FOR_FEW if items <= _FEW_ITEMS else _LEAST_STEPS
         chosen: dict[str, Any] = {
-            "epochs": min(30, max(4, _LEAST_STEPS * lanes * self.window // targets)),
+            "epochs": min(30, max(4, steps * lanes * self.window // targets)),
             "embedding_size": min(128, 32 * math.ceil(math.sqrt(items) / 20)),
             "batch_size": lanes,
         }

@@ -132,6 +132,11 @@ class Clickstream(Template):
         shown = click * ops.cast(recent[:, :, :1] <= common, click.dtype) * (items.size**0.5 / 2)
         shown = layers.Dropout(config.embedding_dropout)(shown)
         summary = self.build_encoder()(ops.concatenate([shown, repeats], axis=-1))
+        if len(getattr(summary, "shape", ())) != 3:
+            raise InputError(
+                "build_encoder must give one output, with a vector for each click; got "
+                f"{summary!r:.120}. Set return_sequences=True, and not return_state."
+            )
 
         # The query begins as a mean of the visit's items, and the encoder learns what to add.
         gates = layers.Dense(3, "sigmoid", bias_initializer="ones")(summary)
@@ -177,8 +182,8 @@ class Clickstream(Template):
                 "Training and validation each need a visit with a second click on a known item, "
                 f"and there are {visits.targets:,} such clicks to train on. Give more visits."
             )
-        sizes = {"targets": visits.targets, "items": len(preprocessor.catalogue)}
-        self._size(partial(ClickstreamConfig.sized, **sizes), again=("epochs", "batch_size"))
+        sizes = visits.targets, len(preprocessor.catalogue)
+        self._size(lambda blank: blank.sized(*sizes), again=("epochs", "batch_size"))
         return preprocessor, train, held_out
 
     def train(

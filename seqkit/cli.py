@@ -219,7 +219,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _show(model: Any, records: list[dict[str, Any]]) -> None:
-    if field := model.preprocessor.prose:
+    if not records:
+        terminal.say("Nothing was found.")
+    elif field := model.preprocessor.prose:
         terminal.show_prose([record[field] for record in records])
     else:
         terminal.show_records(records)

@@ -57,6 +57,11 @@ class Options:
             cls._types(name)
         return cls(**options)
 
+    def filled(self, **defaults: Any) -> Self:
+        """A copy in which the options that are None have these values."""
+        blank = {name: value for name, value in defaults.items() if getattr(self, name) is None}
+        return dataclasses.replace(self, **blank)
+
     @classmethod
     def parse(cls, settings: Iterable[str]) -> dict[str, Any]:
         """Turns `KEY=VALUE` strings into keyword arguments."""

@@ -32,6 +32,21 @@ def scratch_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture
+def command(capfd):
+    """Runs a seqkit command that must succeed, and returns what it printed."""
+    from seqkit.cli import main
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stopped:
+            main(arguments)
+        printed = capfd.readouterr()
+        assert not stopped.value.code, printed.err
+        return printed
+
+    return run
+
+
 @pytest.fixture(scope="session")
 def checked():
     """A template trained on its sample. It passes `check_template` on the way, once in a run."""

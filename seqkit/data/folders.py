@@ -9,11 +9,14 @@ from seqkit.errors import InputError
 _SPLIT_NAMES = {"train", "training", "test", "testing", "dev", "val", "valid", "validation", "eval"}
 
 
-def label_folders(root: Path, things: str, other: str = "", nested: bool = False) -> list[Path]:
+def label_folders(
+    root: Path, things: str, other: str = "", nested: bool = False, instead: str = ""
+) -> list[Path]:
     """The subfolders of `root`, unless they are splits or sources of the data rather than labels.
 
     Args:
-        things, other: For messages: what the files hold, and what could be given instead.
+        things, other, instead: For messages: what the files hold, what else could be given, and
+            what else could be done about shared subfolders.
         nested: Whether the labels are known to share subfolders, such as one for each speaker.
     """
     folders = _subfolders(root)
@@ -35,7 +38,7 @@ def label_folders(root: Path, things: str, other: str = "", nested: bool = False
         raise InputError(
             f"The labels in {root} would be {names}, but {example} has the subfolders "
             f"{inner[example][:10]}. If those are the labels, give {example} instead. Otherwise "
-            f"move the {things} up into their label's folder."
+            f"move the {things} up into their label's folder{instead}."
         )
     if splits == folders:
         raise InputError(

@@ -13,6 +13,7 @@ from seqkit.kernels import engine
 from seqkit.kernels.layouts import columns, joined
 from seqkit.kernels.sweep import Options, Tensors
 from seqkit.layers import carry
+from seqkit.layers.recurrent import Recurrent
 
 
 @dataclass
@@ -58,7 +59,7 @@ class Piece:
         return ops.where(finite, state, joined(self._fresh))
 
     def _sweep(self, layer: Any, given: Tensors, options: Options) -> tuple[Any, Any, list[Any]]:
-        _require_causal(layer, options)
+        _require_causal(layer, options.continues)
         if len({given.inputs.shape[1], self.reset.shape[1]} - {None}) > 1:
             raise InputError(
                 f"The layers before {layer.name!r} change the number of steps, so steps meet "
@@ -98,6 +99,10 @@ class ExplicitState(keras.Layer):
 
     def __init__(self, model: keras.Model, **kwargs: Any) -> None:
         super().__init__(**{**kwargs, "autocast": False})
+        # Here too, since Keras would bury an error that arises while it finds the shapes.
+        for layer in model._flatten_layers():
+            if isinstance(layer, Recurrent):
+                _require_causal(layer)
         self.model = model
         self.built = True
 
@@ -150,11 +155,11 @@ def _carried(layer: Any, features: int) -> list[Tensor]:
     return fresh
 
 
-def _require_causal(layer: Any, options: Options) -> None:
+def _require_causal(layer: Any, continues: bool = False) -> None:
     problem = (
-        (options.reverse and "reads backwards, which needs the whole sequence")
+        (layer.go_backwards and "reads backwards, which needs the whole sequence")
         or (layer.stateful and "has stateful=True, and so keeps a state of its own")
-        or (options.continues and "is given an initial_state, which would replace it")
+        or (continues and "is given an initial_state, which would replace it")
     )
     if problem:
         raise InputError(f"No state can be carried for the layer {layer.name!r}: it {problem}.")

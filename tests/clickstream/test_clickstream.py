@@ -18,7 +18,6 @@ from keras import ops
 from support.gradients import numpy
 
 from seqkit import layers, runtime
-from seqkit.cli import main
 from seqkit.data.clicks.catalogue import Catalogue, best, rank_of
 from seqkit.data.clicks.visits import Visits
 from seqkit.errors import DataWarning, InputError
@@ -334,14 +333,7 @@ def test_the_docs_list_each_option_and_loss():
 
 
 @pytest.mark.once
-def test_a_log_goes_through_a_subclass_and_bpr_max_to_an_exported_file(capfd):
-    def seqkit(*arguments):
-        with pytest.raises(SystemExit) as stopped:
-            main(arguments)
-        out, err = capfd.readouterr()
-        assert not stopped.value.code, err
-        return out
-
+def test_a_log_goes_through_a_subclass_and_bpr_max_to_an_exported_file(command):
     ids = {item: f"{at:03}" for at, item in enumerate(sorted({i for v in TRAIN for i in v}))}
     rows = [(name, ids[item]) for name, visit in enumerate(TRAIN) for item in visit]
     log = pd.DataFrame(rows, columns=["SessionId", "ItemId"]).rename_axis("Time")
@@ -350,13 +342,13 @@ def test_a_log_goes_through_a_subclass_and_bpr_max_to_an_exported_file(capfd):
     Path("mine.py").write_text(subclass.split("```")[0])
     options = OPTIONS | {"loss": "bpr-max", "samples": 16}
     settings = [part for name, value in options.items() for part in ("--set", f"{name}={value}")]
-    seqkit("train", "mine.py:WithLSTM", "log.csv", "--out", "model", *settings)
-    seqkit("export", "model", "--out", "model.tflite", "--quantize", "dynamic")
+    command("train", "mine.py:WithLSTM", "log.csv", "--out", "model", *settings)
+    command("export", "model", "--out", "model.tflite", "--quantize", "dynamic")
 
-    scores = json.loads(seqkit("evaluate", "model.tflite", "log.csv", "--json"))
+    scores = json.loads(command("evaluate", "model.tflite", "log.csv", "--json").out)
     assert scores["mrr@3"] > scores["next_item_mrr@3"] + 0.1
     bike, cart, insurance = (ids[item] for item in ("bike", "cart", "bike-insurance"))
-    printed = seqkit("predict", "model.tflite", f"{bike} 7 {cart}", "--set", "top=1")
+    printed = command("predict", "model.tflite", f"{bike} 7 {cart}", "--set", "top=1").out
     assert printed == f"visit\tnext\tskipped\n{bike} 7 {cart}\t{insurance}\t1\n"
     exported = runtime.load("model.tflite")
     visit = exported.visit([bike, cart])

@@ -81,6 +81,31 @@ def test_test_files_are_never_trained_on(corpus):
             prepare("data")
 
 
+def test_a_folder_that_is_one_level_off_does_not_lose_the_lists(corpus):
+    Path("data").rename("inner")
+    Path("data").mkdir()
+    Path("inner").rename("data/audio")
+    with pytest.raises(InputError, match="audio would be one label"):
+        prepare("data")
+    for path in Path("data/audio").glob("*_list.txt"):
+        path.rename(Path("data", path.name))
+    write("audio/yes/00000004_nohash_0 (1).wav")
+    with pytest.warns(DataWarning, match=r"Speakers in testing_list.txt.*: 1 \(00000004\)"):
+        _, train, held_out = prepare("data/audio")
+    assert len(train) == 11 and names(held_out) == {f"audio/{name}" for name in clips_of(3)}
+
+
+def test_noise_is_no_command_and_training_on_needs_every_command():
+    write(*clips_of(*range(4)), "noise/1.wav")
+    spotting, train, _ = prepare("data", "data/noise")
+    assert spotting.labels[spotting.silence] == "noise" and len(spotting.labels) == 5
+    some = [(clip.audio.name, clip.label) for clip in train if clip.label != "cat"]
+    with pytest.raises(InputError, match=r"no clips of \['cat'\], which the model would forget"):
+        SpeechCommands().prepare((some,), (), spotting)
+    with pytest.warns(DataWarning, match="Speakers in both"), pytest.warns(match="Files in both"):
+        prepare("data", validation=("data",))
+
+
 @given(st.lists(st.tuples(st.sampled_from(WORDS), st.integers(0, 9))), st.integers(0, 99))
 def test_no_speaker_is_on_both_sides_and_no_clip_is_lost(more, seed):
     pairs = [(word, speaker) for word in WORDS for speaker in range(4)] + more
@@ -103,6 +128,8 @@ def test_speakers_are_found_by_a_pattern_or_their_absence_is_reported():
     rows = [(path, path.parts[1]) for path in sorted(Path("data").rglob("*.wav"))]
     with pytest.warns(DataWarning, match="no known speaker.*: 24 "):
         prepare(rows)
+    with pytest.warns(DataWarning, match="such as 'cat/a', has one label only"):
+        prepare(rows, speaker_pattern="/(.+)/")
     alone = [(*row, "me" if row[0].stem == "1" else "you") for row in rows]
     with pytest.warns(DataWarning, match="Too few speakers"):
         _, train, held_out = prepare(alone)

@@ -63,6 +63,14 @@ def test_a_truncated_file_is_named(suffix):
             read(path)
 
 
+def test_a_recording_whose_size_was_never_written_is_not_taken_as_empty():
+    soundfile.write("a.wav", np.full(8000, 0.1), 16_000)
+    content = Path("a.wav").read_bytes()
+    Path("a.wav").write_bytes(content[:40] + bytes(4) + content[44:])
+    with pytest.raises(InputError, match="recorder is interrupted"):
+        as_audio("a.wav", "a").samples(16_000)
+
+
 def test_a_file_written_to_a_pipe_is_not_taken_as_truncated():
     head, _, rest = wave(16).partition(b"data")
     Path("piped.wav").write_bytes(head + b"data\xff\xff\xff\xff" + rest[4 : 4 + 2 * RATE])

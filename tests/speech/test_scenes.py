@@ -47,6 +47,14 @@ def test_long_clips_give_their_word_or_their_every_second():
 
 
 @pytest.mark.once
+@pytest.mark.parametrize(("pause", "level", "end"), [(50, 0.3, 120), (50, 0.01, 40), (99, 0.3, 40)])
+def test_a_command_keeps_its_second_word_but_not_a_click_or_a_later_one(pause, level, end):
+    levels = np.repeat([0, 1, 0, level, 0], [10, 30, pause, 30, 10])
+    sound = Sound.find(levels[:, None], frame_rate=100)
+    assert (sound.start, sound.end) == (10, end)
+
+
+@pytest.mark.once
 @given(st.lists(st.sampled_from([0, 1e-6, 1]), min_size=1, max_size=9), st.integers(0, 999))
 def test_a_sound_keeps_a_word_however_it_is_changed(levels, seed):
     rng = np.random.default_rng(seed)

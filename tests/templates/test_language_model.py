@@ -9,7 +9,6 @@ import pytest
 from scipy.special import log_softmax
 
 from seqkit import runtime
-from seqkit.cli import main
 from seqkit.errors import InputError
 from seqkit.layers import TiedEmbedding
 from seqkit.templates import LanguageModel, load
@@ -117,25 +116,22 @@ def test_text_without_spaces_gets_subwords_or_a_message():
 
 
 @pytest.mark.once
-def test_music_goes_from_a_file_to_an_exported_model_on_the_command_line(capfd):
-    def seqkit(*arguments):
-        with pytest.raises(SystemExit) as stopped:
-            main(arguments)
-        out, err = capfd.readouterr()
-        assert not stopped.value.code, err
-        return out
-
+def test_music_goes_from_a_file_to_an_exported_model_on_the_command_line(command):
     rng = np.random.default_rng(0)
     bars = ["".join(rng.choice(list("CDEFGAB"), 4)) for _ in range(800)]
     tunes = [f"K:D\n|: {a} | {b} :|\n\n" for a, b in zip(bars[::2], bars[1::2], strict=True)]
     Path("tunes.abc").write_text("".join(tunes), newline="\r\n")
     options = "tokens=char layers=2 embedding_size=16 epochs=8 dropout=0 window=20"
     settings = [part for option in options.split() for part in ("--set", option)]
-    seqkit("train", "language-model", "tunes.abc", "--out", "model", *settings)
-    seqkit("export", "model", "--out", "model.tflite")
+    command("train", "language-model", "tunes.abc", "--out", "model", *settings)
+    command("export", "model", "--out", "model.tflite")
     models = ("model", "model.tflite")
-    saved, exported = (json.loads(seqkit("evaluate", m, "tunes.abc", "--json")) for m in models)
+    saved, exported = (
+        json.loads(command("evaluate", m, "tunes.abc", "--json").out) for m in models
+    )
     assert exported == pytest.approx(saved, rel=1e-4)
-    texts = {seqkit("predict", m, "K:", "--set", "top_p=0.8", "--set", "stop=:|") for m in models}
+    texts = {
+        command("predict", m, "K:", "--set", "top_p=0.8", "--set", "stop=:|").out for m in models
+    }
     assert len(texts) == 1 and re.fullmatch(r"K:D\n\|: [A-G]{4} \| [A-G]{4} :\|\n", texts.pop())
     assert runtime.load("model.tflite").generate("K:", temperature=0, length=2) == "D\n"

@@ -10,7 +10,6 @@ import sacrebleu
 from scipy.special import log_softmax
 
 import seqkit
-from seqkit.cli import main
 from seqkit.data.translation.packing import END, PackedPairs, Pairs
 from seqkit.data.translation.translating import Sentences
 from seqkit.errors import DataWarning, InputError
@@ -177,19 +176,12 @@ def test_held_out_sources_are_not_trained_on():
 
 
 @pytest.mark.once
-def test_command_line(task, capsys):
-    def run(*arguments):
-        with pytest.raises(SystemExit) as ended:
-            main(arguments)
-        assert ended.value.code == 0
-        out, err = capsys.readouterr()
-        return json.loads(out), err
-
+def test_command_line(task, command):
     task.save("model")
     for name, lines in (("a.en", SOURCES[:3]), ("a.es", TARGETS[:3])):
         Path(name).write_text("\n".join(lines), encoding="utf-8")
-    scores, said = run("evaluate", "model", "a.en", "a.es", "--json", "--set", "beam=5")
-    assert scores == pytest.approx(task.evaluate(TEST[:3])) and "tok:13a" in said
-    records, _ = run("predict", "model", "a.en", "--set", "n_best=2", "--json")
+    scores, said = command("evaluate", "model", "a.en", "a.es", "--json", "--set", "beam=5")
+    assert json.loads(scores) == pytest.approx(task.evaluate(TEST[:3])) and "tok:13a" in said
+    records = json.loads(command("predict", "model", "a.en", "--set", "n_best=2", "--json").out)
     lists = task.n_best(SOURCES[:3], n_best=2)
     assert [record["translation"] for record in records] == [t for own in lists for t, _ in own]

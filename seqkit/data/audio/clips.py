@@ -42,7 +42,8 @@ class Clip:
 
 def special(label: Label) -> str:
     """Equal to `SILENCE`, `UNKNOWN` or `NOISE` for those, with or without their underscores."""
-    return "_" + re.sub(r"[ -]", "_", label_key(label)).strip("_") + "_"
+    name = "_" + re.sub(r"[ -]", "_", label_key(label)).strip("_") + "_"
+    return SILENCE if name in ("_noise_", "_background_") else name
 
 
 def report(names: Sequence[str], what: str) -> None:
@@ -134,9 +135,21 @@ class ClipReader:
         return Clip(audio, label, None if speaker is None else str(speaker))
 
     def _folder(self, root: Path, part: str) -> list[Clip]:
-        if special(root.resolve().name) == NOISE:
+        if special(root.resolve().name) in (NOISE, SILENCE):
             return [Clip(audio, NOISE) for audio in unlabelled(root)]
-        folders = label_folders(root, "audio files", nested=bool(self.speaker_pattern))
+        folders = label_folders(
+            root,
+            "audio files",
+            nested=bool(self.speaker_pattern),
+            instead=", or set speaker_pattern if those are speakers",
+        )
+        for folder in folders:
+            is_wrapper = len(folders) == 1 and not any(map(_is_audio, folder.iterdir()))
+            if _list_files(folder) or (is_wrapper and any(p.is_dir() for p in folder.iterdir())):
+                raise InputError(
+                    f"{folder} would be one label, but seems to hold the labels' folders. "
+                    "Give it instead."
+                )
         loose = [str(path) for path in sorted(root.glob("[!.]*")) if _is_audio(path)]
         report(loose, "Audio files left out, since they are in no label's folder")
         lists = _lists(root)
@@ -145,13 +158,15 @@ class ClipReader:
                 f"{root} has no {part}_list.txt, so its other files are for training. Add one, "
                 "or give the path of the list that it has."
             )
-        clips, keys = [], set()
+        clips, keys, tested = [], set(), set()
         for folder, files in zip(folders, _audio_files(folders), strict=True):
             for file in files:
                 inside = file.relative_to(root)
                 keys.add(key := _key(inside.as_posix()))
                 # The testing list wins over the validation list.
                 own = next((name for name in sorted(lists) if key in lists[name]), "training")
+                if own == "testing":
+                    tested.add(self._speaker(inside))
                 if own == part or not lists:
                     clips.append(Clip(Audio(str(file)), folder.name, self._speaker(inside)))
         for name, listed in lists.items():
@@ -162,6 +177,9 @@ class ClipReader:
                     f"such as yes/0a7c2a8d_nohash_0.wav; got {min(listed, default='')!r:.60}."
                 )
             report(sorted(listed - keys), f"Lines of {name}_list.txt that name no file")
+        if part == "training":
+            shared = {clip.speaker for clip in clips if clip.speaker and clip.speaker in tested}
+            report(sorted(shared), "Speakers in testing_list.txt whose other clips are trained on")
         return clips
 
     def _speaker(self, path: Path) -> str | None:
@@ -188,13 +206,18 @@ def _is_audio(path: Path) -> bool:
 
 
 def _lists(root: Path) -> dict[str, set[str]]:
-    """The files in each of the corpus's lists that `root` has."""
-    lists = {}
-    for path in root.iterdir():
-        if part := _LISTS.get(path.name.lower()):
-            lines = [line.strip().strip('"') for line in read_lines(path)]
-            lists[part] = {_key(line) for line in lines if line and not line.startswith("#")}
+    """The files in each of the corpus's lists. Some copies keep those beside `root`."""
+    lists, own = {}, _list_files(root)
+    for path in own or _list_files(root.resolve().parent):
+        lines = [line.strip().strip('"') for line in read_lines(path)]
+        lines = [line.replace("\\", "/") for line in lines if line and not line.startswith("#")]
+        if own or any((root / line).parent.is_dir() for line in lines if "/" in line):
+            lists[_LISTS[path.name.lower()]] = set(map(_key, lines))
     return lists
+
+
+def _list_files(folder: Path) -> list[Path]:
+    return [path for path in folder.glob("*_[lL][iI][sS][tT].*") if path.name.lower() in _LISTS]
 
 
 def _key(path: str) -> str:

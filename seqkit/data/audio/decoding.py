@@ -78,6 +78,11 @@ class Audio:
         while len(block := file.read(_BLOCK, "float32")):
             count += len(block)
             yield resampler(mono(block, self.name))
+        if not count and len(head) == _HEAD:
+            raise InputError(
+                f"{self.name} holds data, but its header says that it has no samples, as when a "
+                "recorder is interrupted. Convert it, with ffmpeg or sox --ignore-length."
+            )
         # Without one of these two headers, an MP3's length is a guess.
         is_counted = file.format != "MP3" or b"Xing" in head or b"Info" in head
         if (is_counted and count < file.frames < _UNKNOWN_SIZE) or _NO_END.search(file.extra_info):

@@ -1,8 +1,8 @@
 """The options of `Clickstream`, and the defaults that depend on the data."""
 
 import math
-from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from dataclasses import dataclass, fields
+from typing import Self
 
 from seqkit.data.clicks.reading import VisitReader
 from seqkit.options import option
@@ -76,9 +76,8 @@ class ClickstreamConfig(Config):
         """With the sizes filled in that were left to the data."""
         lanes = self.batch_size or min(32, max(1, targets // (100 * self.window)))
         steps = _LEAST_STEPS_FOR_FEW if items <= _FEW_ITEMS else _LEAST_STEPS
-        chosen: dict[str, Any] = {
-            "epochs": min(30, max(4, steps * lanes * self.window // targets)),
-            "embedding_size": min(128, 32 * math.ceil(math.sqrt(items) / 20)),
-            "batch_size": lanes,
-        }
-        return replace(self, **{k: v for k, v in chosen.items() if getattr(self, k) is None})
+        return self.filled(
+            epochs=min(30, max(4, steps * lanes * self.window // targets)),
+            embedding_size=min(128, 32 * math.ceil(math.sqrt(items) / 20)),
+            batch_size=lanes,
+        )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -130,7 +131,7 @@ class Clickstream(Template):
         # Given a rare item's vector, the encoder would learn its few visits by heart.
         common = int(np.sum(self.preprocessor.catalogue.counts >= _COMMON))
         shown = click * ops.cast(recent[:, :, :1] <= common, click.dtype) * (items.size**0.5 / 2)
-        shown = layers.Dropout(config.embedding_dropout)(shown)
+        shown = _dropout(config.embedding_dropout)(shown)
         summary = self.build_encoder()(ops.concatenate([shown, repeats], axis=-1))
         if len(getattr(summary, "shape", ())) != 3:
             raise InputError(
@@ -144,7 +145,7 @@ class Clickstream(Template):
         terms = ops.concatenate([added * click, kept * ops.ones_like(click)], axis=-1)
         mean = Recurrent(MeanCell(items.size), return_sequences=True, name="mean")(terms)
         offset = layers.Dense(items.size, kernel_initializer="zeros")(summary) / items.size**0.5
-        query = layers.Dropout(config.dropout)(unit(mean + latest * click + offset))
+        query = _dropout(config.dropout)(unit(mean + latest * click + offset))
 
         revisits = Revisits(common, config.memory)(summary, recent)
         features = layers.Concatenate(name="features")([query, revisits])
@@ -262,6 +263,13 @@ class Clickstream(Template):
             verbose=0,
             callbacks=[WarmThenDecay(), *callbacks],
         ).history
+
+
+def _dropout(rate: float) -> keras.Layer:
+    import keras
+
+    # Without a seed of its own, it would draw from torch's global generator. `fit` seeds `random`.
+    return keras.layers.Dropout(rate, seed=random.randint(1, 10**9))
 
 
 def _learnable(visits: Visits) -> Visits:

@@ -257,12 +257,11 @@ def _sized(config: LanguageModelConfig, length: int, tokens: int) -> LanguageMod
     rate = 2e-3 if config.cell == "elman" else 8e-3
     # At the default rate the weights forget in 1 / (rate * decay) steps: an epoch, or 500.
     decay = 1 / (rate * max(500, length / (lanes * config.window)))
-    chosen: dict[str, Any] = {
-        "learning_rate": rate,
-        "units": units,
-        "embedding_size": size,
-        "batch_size": lanes,
-        "weight_decay": float(f"{decay:.2g}"),
-        "dropout": round(min(0.5, 0.05 + 0.2 * math.log1p(parameters / length)), 2),
-    }
-    return replace(config, **{k: v for k, v in chosen.items() if getattr(config, k) is None})
+    return config.filled(
+        learning_rate=rate,
+        units=units,
+        embedding_size=size,
+        batch_size=lanes,
+        weight_decay=float(f"{decay:.2g}"),
+        dropout=round(min(0.5, 0.05 + 0.2 * math.log1p(parameters / length)), 2),
+    )

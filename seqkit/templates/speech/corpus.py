@@ -50,6 +50,16 @@ def spotting_for(clips: Sequence[Clip], config: SpeechCommandsConfig) -> Command
     )
 
 
+def require_every_command(clips: Sequence[Clip], spotting: CommandSpotting) -> None:
+    """A network that trains on without a command forgets it, and validation would not show that."""
+    present = {*spotting.classes(clips), spotting.silence, spotting.unknown}
+    if missing := [label for at, label in enumerate(spotting.labels) if at not in present]:
+        raise InputError(
+            f"There are no clips of {missing[:20]}, which the model would forget. Train on with "
+            "clips of every command, or train a new model."
+        )
+
+
 def usable(clips: list[Clip], spotting: CommandSpotting) -> list[Clip]:
     """The clips that can be decoded and hold something. A label must not lose all of its own."""
     unreadable, empty, kept = [], [], []
@@ -87,6 +97,14 @@ def split(
         [clip.audio.name for clip in compress(clips, spoken) if clip.speaker is None],
         "Clips of no known speaker, who may then be validated on too; see speaker_pattern",
     )
+    voices = {(clip.speaker, clip.label) for clip in compress(clips, spoken) if clip.speaker}
+    if len({label for _, label in voices}) > 1 and len(dict(voices)) == len(voices):
+        warnings.warn(
+            f"Each speaker, such as {min(dict(voices))!r}, has one label only. If that is not so, "
+            "the folders or speaker_pattern are wrong, and voices are in both parts of the split.",
+            DataWarning,
+            stacklevel=4,
+        )
     groups = [os.fsencode(clip.speaker) if clip.speaker else _identity(clip) for clip in clips]
     held = hold_out(list(targets), groups, share, seed)
     if len(set(compress(groups, spoken))) < _LEAST_SPEAKERS or not held[spoken].any():
@@ -96,10 +114,15 @@ def split(
     return [*compress(clips, ~held), *noises], list(compress(clips, held)) or clips
 
 
-def report_shared_speakers(train: list[Clip], validation: list[Clip]) -> None:
+def report_overlap(train: list[Clip], validation: list[Clip]) -> None:
     heard = {clip.speaker for clip in train}
     shared = {clip.speaker for clip in validation if clip.speaker and clip.speaker in heard}
     report(sorted(shared), "Speakers in both the training and the validation data")
+    files = [
+        {os.path.abspath(c.audio.name) for c in part if not c.audio.rate}
+        for part in (train, validation)
+    ]
+    report(sorted(files[0] & files[1]), "Files in both the training and the validation data")
 
 
 def _identity(clip: Clip) -> bytes:

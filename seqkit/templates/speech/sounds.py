@@ -5,8 +5,10 @@ from typing import Self
 
 import numpy as np
 
-# Seconds: the longest pause inside a command, and what is kept on each side of it.
-_PAUSE, _MARGIN = 0.3, 0.5
+# Seconds: the longest pause in a word and between a command's words, and the margin around it.
+_PAUSE, _BETWEEN, _MARGIN = 0.3, 0.8, 0.5
+# The share of a clip's energy below which a sound apart is taken for a breath or a click.
+_FAINT = 0.05
 
 
 @dataclass(frozen=True)
@@ -19,13 +21,18 @@ class Sound:
 
     @classmethod
     def find(cls, energies: np.ndarray, frame_rate: float) -> Self:
-        """The word is the run of loud frames, with short pauses, that holds the most energy."""
+        """The word is the run of loud frames with the most energy, and strong runs near it."""
         energies = energies / max(energies.sum(axis=1).max(), 1e-20)
         levels = energies.sum(axis=1)
         background = np.quantile(levels, 0.15)
         loud = np.flatnonzero(levels >= min(max(10 * background, 2e-3), 0.1 * levels.max()))
         runs = np.split(loud, np.flatnonzero(np.diff(loud) > _PAUSE * frame_rate) + 1)
-        word = max(runs, key=lambda run: levels[run].sum())
+        least = min(_FAINT * levels.sum(), max(levels[run].sum() for run in runs))
+        phrases: list[np.ndarray] = []
+        for run in (run for run in runs if levels[run].sum() >= least):
+            is_near = bool(phrases) and run[0] - phrases[-1][-1] <= _BETWEEN * frame_rate
+            phrases.append(np.r_[phrases.pop(), run] if is_near else run)
+        word = max(phrases, key=lambda run: levels[run].sum())
         start, end, margin = int(word[0]), int(word[-1]) + 1, round(_MARGIN * frame_rate)
         first = max(0, start - margin)
         return cls(energies[first : end + margin].copy(), start - first, end - first)

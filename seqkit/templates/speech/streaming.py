@@ -27,7 +27,7 @@ def measured(model: keras.Model, spotting: CommandSpotting) -> tuple[Geometry, C
         )
 
     def steps(frames: int) -> int:
-        return network.compute_output_shape((1, frames, log_mel.bands))[1]
+        return network.compute_output_spec(keras.KerasTensor((1, frames, log_mel.bands))).shape[1]
 
     rises = (frames for frames in count(_TRIAL_FRAMES) if steps(frames) > steps(frames - 1))
     frames = next(rises)

@@ -1,7 +1,7 @@
 """Decodes the training clips once, into the mel energies that scenes are mixed from."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Self
@@ -17,7 +17,7 @@ from seqkit.templates.speech.config import SpeechCommandsConfig
 from seqkit.templates.speech.noises import synthetic_noises
 from seqkit.templates.speech.sounds import Sound
 
-_BLOCK_FRAMES, _GROUP = 1024, 16
+_BLOCK_FRAMES, _TAPE_SAMPLES = 1024, 1_000_000
 _SPEEDS = (-1, 1, -0.5, 0.5)
 # A large corpus has its own variety, and keeps fewer speeds of each clip in memory.
 _MOST_SOUNDS = 100_000
@@ -97,19 +97,30 @@ class _Studio:
         """Each clip's energies at its own speed, and then played faster or slower."""
         rate = self.layer.sample_rate
         others = int(np.clip(_MOST_SOUNDS // len(clips) - 1, 1, len(_SPEEDS))) if most else 0
-        for start in range(0, len(clips), _GROUP):
-            group, played = clips[start : start + _GROUP], []
-            for clip in group:
+
+        def played() -> Iterator[np.ndarray]:
+            for clip in clips:
                 samples = clip.audio.samples(rate)
                 samples = samples / (np.abs(samples).max() or 1)
-                speeds = (1, *(1 + most * rng.permutation(_SPEEDS)[:others]))
-                played += [Resampler(round(rate * s), rate)(samples, last=True) for s in speeds]
-            energies = self.energies(played)
-            yield from (list(islice(energies, 1 + others)) for _ in group)
+                for speed in (1, *(1 + most * rng.permutation(_SPEEDS)[:others])):
+                    yield Resampler(round(rate * speed), rate)(samples, last=True)
 
-    def energies(self, clips: list[np.ndarray]) -> Iterator[np.ndarray]:
+        energies = self.energies(played())
+        return (list(islice(energies, 1 + others)) for _ in clips)
+
+    def energies(self, clips: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        """Short clips share a tape, and a long one ends it, so few samples are held at a time."""
+        tape, length = [], 0
+        for clip in clips:
+            tape.append(clip)
+            if (length := length + len(clip)) >= _TAPE_SAMPLES:
+                yield from self._on_one_tape(tape)
+                tape, length = [], 0
+        yield from self._on_one_tape(tape) if tape else ()
+
+    def _on_one_tape(self, clips: list[np.ndarray]) -> Iterator[np.ndarray]:
         hop, window = self.layer.hop, self.layer.window
-        clips = [np.pad(clip, (0, max(0, window - len(clip)))) for clip in clips]
+        clips = [c if len(c) >= window else np.pad(c, (0, window - len(c))) for c in clips]
         starts = np.cumsum([0, *(-(-len(clip) // hop) for clip in clips)])
         blocks = range(0, starts[-1], _BLOCK_FRAMES)
         tape = np.zeros(len(blocks) * _BLOCK_FRAMES * hop + window - hop, np.float32)

@@ -136,10 +136,11 @@ class SpeechCommands(Template):
         spotting = preprocessor or corpus.spotting_for(train, config)
         if np.isin(spotting.classes(train), (spotting.silence, spotting.unknown)).all():
             raise InputError("There are no clips of commands. Add a folder of clips for each one.")
+        corpus.require_every_command(train, spotting)
         train = corpus.usable(train, spotting)
         if listed := validation or validation_lists(data):
             held_out = corpus.usable(spotting.read(listed, "validation"), spotting)
-            corpus.report_shared_speakers(train, held_out)
+            corpus.report_overlap(train, held_out)
             return spotting, train, held_out
         return spotting, *corpus.split(train, spotting, config.validation_share, config.seed)
 
@@ -190,7 +191,14 @@ class SpeechCommands(Template):
 
     @cached_property
     def _log_mel(self) -> LogMel:
+        from seqkit.layers import LogMel
+
         layer = self.build_log_mel()
+        if type(layer).call is not LogMel.call:
+            raise InputError(
+                "build_log_mel must return a LogMel whose call is unchanged, since training mixes "
+                "its energies. Change the features in build_front."
+            )
         if layer.sample_rate != self.config.sample_rate:
             raise InputError(
                 f"build_log_mel must return a layer for {self.config.sample_rate} Hz; got one for "

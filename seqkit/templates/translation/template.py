@@ -291,11 +291,10 @@ def _sized(config: TranslationConfig, tokens: int) -> TranslationConfig:
     batch = config.batch_tokens or min(4096, max(256, 256 * round(math.sqrt(tokens) / 110)))
     # At the default rate the weights forget in 1 / (rate * decay) steps: four epochs, or 500.
     decay = 1 / (_RATE * max(500, 4 * tokens / batch))
-    chosen: dict[str, Any] = {
-        "epochs": min(40, max(4, round(5e6 / tokens))),
-        "units": min(256, 64 * math.ceil(math.sqrt(tokens) / 128)),
-        "batch_tokens": batch,
-        "weight_decay": float(f"{decay:.2g}"),
-        "dropout": round(min(0.35, max(0.05, 0.25 - 0.06 * math.log(tokens / 4e5))), 2),
-    }
-    return replace(config, **{k: v for k, v in chosen.items() if getattr(config, k) is None})
+    return config.filled(
+        epochs=min(40, max(4, round(5e6 / tokens))),
+        units=min(256, 64 * math.ceil(math.sqrt(tokens) / 128)),
+        batch_tokens=batch,
+        weight_decay=float(f"{decay:.2g}"),
+        dropout=round(min(0.35, max(0.05, 0.25 - 0.06 * math.log(tokens / 4e5))), 2),
+    )

@@ -61,8 +61,8 @@ def test() -> int:
         install("--no-deps", "--target", str(oldest), OLDEST_KERAS)
     each = ["-m", "not once"]
     suites = [
-        ("jax: tasks", {"KERAS_BACKEND": "jax"}, TASKS),
         ("jax: the rest", {"KERAS_BACKEND": "jax"}, [f"--ignore={folder}" for folder in TASKS]),
+        ("jax: tasks", {"KERAS_BACKEND": "jax"}, TASKS),
         *((name, {"KERAS_BACKEND": name}, each) for name in ("tensorflow", "torch")),
         (OLDEST_KERAS, {"KERAS_BACKEND": "jax", "PYTHONPATH": str(oldest)}, each + ON_OLDEST_KERAS),
     ]

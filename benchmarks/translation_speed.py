@@ -145,7 +145,7 @@ def now() -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("backends", nargs="*", default=["jax", "torch", "tensorflow"])
-    parser.add_argument("--pairs", type=int, default=5000, help="pairs to train on")
+    parser.add_argument("--pairs", type=int, default=8000, help="pairs to train on")
     parser.add_argument("--sentences", type=int, default=1014, help="sentences to translate")
     parser.add_argument("--only", help=argparse.SUPPRESS)
     options = parser.parse_args()

@@ -55,4 +55,7 @@ def test_the_demo_runs(kind, extras, python, tmp_path):
     assert "Tracked as MLflow run" in demo.stderr and (tmp_path / "mlflow.db").exists()
     assert (tmp_path / "seqkit-demo/model.tflite").exists() == ("export" in extras)
     assert ('pip install "seqkit[export]"' in demo.stderr) == ("export" not in extras)
+    assert ("model.tflite" in demo.stdout) == ("export" in extras)
+    ours = ("Training", "Epoch", "Saved", "Tracked", "Converting", "Wrote", "Not exported")
+    assert [line for line in demo.stderr.splitlines() if not line.startswith(ours)] == []
     shutil.rmtree(scripts.parent)

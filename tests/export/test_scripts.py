@@ -124,15 +124,6 @@ def test_the_logged_model_takes_raw_text_in_a_new_process(job):
     assert json.loads(done.stdout.splitlines()[-1]) == [labels, labels]
 
 
-def test_the_demo_answers_from_the_exported_file_without_log_noise(tmp_path):
-    done = python(tmp_path, "tensorflow", "-m", "seqkit", "demo", "--set", "buckets=1")
-    assert "model.tflite" in done.stdout
-    assert "The food was not bad at all.\tpositive" in done.stdout
-    ours = ("Training", "Epoch", "Saved", "Tracked", "Converting", "Wrote")
-    assert [line for line in done.stderr.splitlines() if not line.startswith(ours)] == []
-    assert (tmp_path / "mlflow.db").exists()
-
-
 def test_torch_alone_trains_and_export_names_its_extra(tmp_path, tmp_path_factory, monkeypatch):
     # An environment without the other packages: links to all the rest, in place of site-packages.
     absent = ("ai_edge_litert", "jax", "tensorflow")

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from seqkit.data import Preprocessor
-from seqkit.templates import Config, Template, tasks
+from seqkit.templates import Config, Forecast, LanguageModel, Sentiment, Template, tasks
 from seqkit.templates.base import Sample
 from seqkit.testing import check_template
 
@@ -16,6 +16,8 @@ OURS = [kind for kind in tasks.values() if kind.__module__.startswith("seqkit.")
 
 @pytest.mark.parametrize("kind", OURS)
 def test_our_templates_pass(kind, checked):
+    if kind in (Sentiment, LanguageModel, Forecast) and keras.backend.backend() != "torch":
+        pytest.skip("its own tests train, save and load it on this backend")
     assert type(checked(kind)) is kind
 
 

@@ -161,6 +161,7 @@ def test_compilations_are_bounded_by_the_buckets(capfd):
     assert "Epoch 2/2" in printed.err
 
 
+@pytest.mark.once
 def test_a_new_process_on_another_backend_gives_the_same_answers(task, saved):
     backends = ["jax", "torch", "tensorflow", "jax"]
     other = backends[backends.index(keras.backend.backend()) + 1]

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from seqkit.layers import LogMel
 
 # By default, training takes this many scenes, times the number of clips to this power.
-_SCENES, _GROWTH = 26_000, 0.4
+_SCENES, _GROWTH = 5_110, 0.6
 
 
 class SpeechCommands(Template):

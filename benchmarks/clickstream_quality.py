@@ -11,6 +11,8 @@ import os
 import time
 from pathlib import Path
 
+from training_cost import reporting_cost
+
 from seqkit import terminal
 from seqkit.data.clicks.reading import VisitReader
 from seqkit.templates import Clickstream
@@ -27,20 +29,18 @@ def main() -> None:
     options = parser.parse_intermixed_args()
     folder, read = Path(os.environ["SEQKIT_DATA"]), VisitReader().visits
 
-    start, used = time.perf_counter(), time.process_time()
-    if options.data == "raw":
-        train, scored = read(folder / "diginetica/sample_train-item-views.csv").split(0.1)
-    else:
-        train, scored = (folder / options.data / f"{p}_sessions.txt" for p in ("train", "test"))
-    if not options.test:
-        train, scored = read(train).split(SET_ASIDE[options.data])
-    task = Clickstream(track=False, **Clickstream.Config.parse(options.settings)).fit(train)
-    minutes, used = (time.perf_counter() - start) / 60, (time.process_time() - used) / 60
+    task = Clickstream(track=False, **Clickstream.Config.parse(options.settings))
+    with reporting_cost(task):
+        if options.data == "raw":
+            train, scored = read(folder / "diginetica/sample_train-item-views.csv").split(0.1)
+        else:
+            train, scored = (folder / options.data / f"{p}_sessions.txt" for p in ("train", "test"))
+        if not options.test:
+            train, scored = read(train).split(SET_ASIDE[options.data])
+        task.fit(train)
     if options.out:
         task.save(options.out)
     print(task.config)
-    print(f"{task.model.count_params():,} parameters, {len(task.history['loss'])} epochs")
-    print(f"{minutes:.1f} minutes; {used:.1f} of processor time")
     used = time.process_time()
     terminal.show_scores(task.evaluate(scored))
     print(f"Scoring took {time.process_time() - used:.0f} s of processor time")

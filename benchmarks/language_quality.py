@@ -7,8 +7,9 @@ Without `--test` only the validation text is scored, which is what options are c
 
 import argparse
 import os
-import time
 from pathlib import Path
+
+from training_cost import reporting_cost
 
 from seqkit.templates import LanguageModel
 
@@ -21,15 +22,12 @@ def main() -> None:
     options = parser.parse_args()
     folder = Path(os.environ["SEQKIT_DATA"], "ptb")
 
-    start, used = time.perf_counter(), time.process_time()
     task = LanguageModel(track=False, **LanguageModel.Config.parse(options.settings))
-    task.fit(folder / "ptb.train.txt", validation=folder / "ptb.valid.txt")
-    minutes, used = (time.perf_counter() - start) / 60, (time.process_time() - used) / 60
+    with reporting_cost(task):
+        task.fit(folder / "ptb.train.txt", validation=folder / "ptb.valid.txt")
     if options.out:
         task.save(options.out)
     print(task.config)
-    print(f"{task.model.count_params():,} parameters, {len(task.history['loss'])} epochs")
-    print(f"{minutes:.1f} minutes; {used:.1f} of processor time")
     for split in ("valid", "test")[: 1 + options.test]:
         print(f"{split} perplexity {task.evaluate(folder / f'ptb.{split}.txt')['perplexity']:.1f}")
 

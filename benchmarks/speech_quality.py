@@ -8,10 +8,10 @@ Without `--test` only the validation clips are scored, which is what options are
 
 import argparse
 import os
-import time
 from pathlib import Path
 
 import numpy as np
+from training_cost import reporting_cost
 
 import seqkit
 from seqkit.data.audio.clips import ClipReader, unlabelled
@@ -28,11 +28,8 @@ def train(folder: Path, count: int | None, settings: list[str]) -> SpeechCommand
         rng, words = np.random.default_rng(0), sorted(set(data.iterdir()) - {data / "_silence_"})
         files = [rng.choice(sorted(word.iterdir()), count, replace=False) for word in words]
         data, validation = [(file, file.parent.name) for file in np.concatenate(files)], None
-    start, used = time.perf_counter(), time.process_time()
-    task.fit(data, validation=validation)
-    minutes, used = (time.perf_counter() - start) / 60, (time.process_time() - used) / 60
-    print(f"{task.model.count_params():,} parameters, {len(task.history['loss'])} epochs")
-    print(f"{minutes:.1f} minutes; {used:.1f} of processor time")
+    with reporting_cost(task):
+        task.fit(data, validation=validation)
     return task
 
 

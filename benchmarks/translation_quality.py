@@ -10,9 +10,10 @@ import argparse
 import os
 import random
 import tempfile
-import time
 import zipfile
 from pathlib import Path
+
+from training_cost import reporting_cost
 
 from seqkit.data.translation.pairs import Pair, PairReader
 from seqkit.templates import Translation
@@ -45,15 +46,12 @@ def main() -> None:
     options = parser.parse_intermixed_args()
     train, validation, test = sets[options.data](Path(os.environ["SEQKIT_DATA"], options.data))
 
-    start, used = time.perf_counter(), time.process_time()
     task = Translation(track=False, **Translation.Config.parse(options.settings))
-    task.fit(train[: options.pairs], validation=validation)
-    minutes, used = (time.perf_counter() - start) / 60, (time.process_time() - used) / 60
+    with reporting_cost(task):
+        task.fit(train[: options.pairs], validation=validation)
     if options.out:
         task.save(options.out)
     print(task.config)
-    print(f"{task.model.count_params():,} parameters, {len(task.history['loss'])} epochs")
-    print(f"{minutes:.1f} minutes; {used:.1f} of processor time")
     for name, pairs in [("validation", validation), ("test", test)][: 1 + options.test]:
         scores = task.evaluate(pairs)
         print(f"{name}: BLEU {scores['bleu']:.2f}, chrF {scores['chrf']:.2f}", flush=True)

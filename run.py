@@ -55,16 +55,18 @@ def demo() -> int:
 
 
 def test() -> int:
-    install("--editable", f"{ROOT}[jax,torch,tensorflow,export,dev]", TEST_TORCH)
+    install("--editable", f"{ROOT}[jax,torch,tensorflow,export,micro,dev]", TEST_TORCH)
     oldest = VENV / OLDEST_KERAS.replace("==", "-")
     if not oldest.exists():
         install("--no-deps", "--target", str(oldest), OLDEST_KERAS)
-    each = ["-m", "not once"]
+    each, plain = ["-m", "not once and not converts"], ["-m", "not converts"]
+    on = {name: {"KERAS_BACKEND": name} for name in ("jax", "tensorflow", "torch")}
     suites = [
-        ("jax: the rest", {"KERAS_BACKEND": "jax"}, [f"--ignore={folder}" for folder in TASKS]),
-        ("jax: tasks", {"KERAS_BACKEND": "jax"}, TASKS),
-        *((name, {"KERAS_BACKEND": name}, each) for name in ("tensorflow", "torch")),
-        (OLDEST_KERAS, {"KERAS_BACKEND": "jax", "PYTHONPATH": str(oldest)}, each + ON_OLDEST_KERAS),
+        ("jax: the rest", on["jax"], [*plain, *(f"--ignore={folder}" for folder in TASKS)]),
+        ("torch", on["torch"], ["-m", "not once"]),
+        ("jax: tasks", on["jax"], plain + TASKS),
+        ("tensorflow", on["tensorflow"], each),
+        (OLDEST_KERAS, on["jax"] | {"PYTHONPATH": str(oldest)}, each + ON_OLDEST_KERAS),
     ]
     print(f"Running {len(suites)} suites. Each prints when it ends.", flush=True)
     with ThreadPoolExecutor(os.cpu_count()) as pool:

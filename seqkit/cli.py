@@ -194,17 +194,34 @@ def export(
     folder: Annotated[Path, Argument(metavar="DIR", help="A folder written by train.")],
     out: Annotated[Path, Option(metavar="FILE.tflite", help="The file to write.")],
     quantize: Annotated[
-        str, Option(metavar="none|dynamic", help="Keep float32, or store 8-bit weights.")
+        str,
+        Option(metavar="none|dynamic|int8", help="Float32, 8-bit weights, or activations too."),
     ] = "none",
+    data: Annotated[
+        list[Path] | None,
+        Option(
+            "--data",
+            metavar="DATA",
+            help="Labelled data to calibrate and score on; by default training's validation data.",
+        ),
+    ] = None,
+    target: Annotated[
+        str, Option(metavar="phone|micro", help="micro writes one step, for tflite-micro.")
+    ] = "phone",
+    max_loss: Annotated[
+        float | None, Option(help="The most that the task's metric may lose.", min=0)
+    ] = None,
     imports: Imports = None,
 ) -> None:
     """Write a TFLite file, once it has been run and compared with the model."""
     from seqkit.export import check_export
 
-    check_export(out, quantize)
+    check_export(out, quantize, target)
+    _require(data or [])
     if os.path.isfile(folder):
         raise InputError(f"{folder} is a file. Give the folder written by `seqkit train`.")
-    _export(_load(folder, imports), out, quantize)
+    options = {"data": tuple(data or ()), "target": target, "max_loss": max_loss}
+    _export(_load(folder, imports), out, quantize, **options)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -237,13 +254,10 @@ def _fit_and_save(template: "Template", data: Sequence[Any], validation: Any, ou
         terminal.say(f"Tracked as MLflow run {run.run_id}.{view}")
 
 
-def _export(template: "Template", out: Path, quantize: str) -> None:
-    terminal.say("Converting to TFLite.")
-    report = template.export(out, quantize=quantize)
-    terminal.say(
-        f"Wrote {out} ({report.size / 1000:,.0f} kB). In LiteRT it is within "
-        f"{report.error:.1e} of the Keras model."
-    )
+def _export(template: "Template", out: Path, quantize: str, **options: Any) -> None:
+    reason = template.not_streaming
+    terminal.say("Converting to TFLite." + f" The file will not stream: {reason}." * bool(reason))
+    terminal.say(str(template.export(out, quantize, **options)))
 
 
 def _require(paths: Sequence[Path]) -> None:

@@ -52,5 +52,4 @@ def checked():
     """A template trained on its sample. It passes `check_template` on the way, once in a run."""
     from seqkit.testing import check_template
 
-    # The converter is the same from every backend, and the suite on torch has time for it.
-    return cache(partial(check_template, export=os.environ["KERAS_BACKEND"] == "torch"))
+    return cache(partial(check_template, export=False))

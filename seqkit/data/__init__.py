@@ -2,6 +2,7 @@
 
 from seqkit.data.audio.spotting import CommandSpotting
 from seqkit.data.clicks.recommending import Recommending
+from seqkit.data.exported import Exported, Stream
 from seqkit.data.language_modelling import LanguageModelling
 from seqkit.data.preprocessor import Preprocessor, Run
 from seqkit.data.text_classification import TextClassification
@@ -13,11 +14,13 @@ from seqkit.errors import DataWarning
 __all__ = [
     "CommandSpotting",
     "DataWarning",
+    "Exported",
     "Forecasting",
     "LanguageModelling",
     "Preprocessor",
     "Recommending",
     "Run",
+    "Stream",
     "TextClassification",
     "Tokenizer",
     "Translating",

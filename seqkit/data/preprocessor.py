@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, ClassVar, Self
+
+import numpy as np
 
 from seqkit.errors import InputError
 from seqkit.options import Options as NoOptions
@@ -11,18 +12,8 @@ from seqkit.options import Options as NoOptions
 Run = Callable[..., Any]
 """A network, from a padded batch to a row of outputs for each row. Each is an array or a dict.
 
-Where a task deploys several models, a second argument names one.
+Where a task deploys several models, a second argument names one. A file's is an `Exported`.
 """
-
-
-@dataclass(frozen=True)
-class RowByRow:
-    """A `Run` that takes one row at a time, so that filling a batch only wastes time."""
-
-    run: Run
-
-    def __call__(self, *arguments: Any) -> Any:
-        return self.run(*arguments)
 
 
 class Preprocessor(ABC):
@@ -59,12 +50,23 @@ class Preprocessor(ABC):
     def evaluate(self, run: Run, *data: Any) -> dict[str, float]:
         """The task's metrics for the answers that `predict` gives on `data`."""
 
-    @abstractmethod
-    def probes(self) -> list[Any] | dict[str, list[Any]]:
-        """Synthetic network inputs, each a batch of one, for checking an export.
+    def probes(self) -> Any:
+        """Synthetic network inputs for checking an export, if random ones do not suit.
 
-        Where a task deploys several models, a list for each of their names.
+        It is a list of batches, or where a task deploys several models a list for each name.
         """
+        return None
+
+    def trial(self, run: Run) -> dict[str, np.ndarray]:
+        """For a task with signatures of its own: outputs for synthetic raw inputs, by name.
+
+        An export compares the model's with the file's, so they should cover every signature.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define trial, to check its file.")
+
+    def for_apps(self) -> dict[str, Any]:
+        """What an app needs beside the signatures, such as the labels. It must be JSON-ready."""
+        return {}
 
     @abstractmethod
     def get_config(self) -> dict[str, Any]:

@@ -8,11 +8,12 @@ import numpy as np
 
 from seqkit.data.batching import run_in_batches
 from seqkit.data.classification import Classification
+from seqkit.data.exported import Exported
 from seqkit.data.labels import Label
 from seqkit.data.metrics import classification_metrics
 from seqkit.data.preprocessor import Run
 from seqkit.data.texts import TextReader
-from seqkit.data.tokenizer import Tokenizer
+from seqkit.data.tokenizer import Tokenizer, normalize, utf8
 
 
 @dataclass(frozen=True)
@@ -42,10 +43,7 @@ class TextClassification(Classification):
         return Examples(self.tokenizer.encode(texts), self.targets(labels))
 
     def probabilities(self, run: Run, inputs: Any) -> np.ndarray:
-        sequences = self.tokenizer.encode(self.reader.unlabelled(inputs))
-        if not sequences:
-            return np.zeros((0, len(self.labels)), np.float32)
-        return run_in_batches(run, sequences)
+        return self._probabilities(run, self.reader.unlabelled(inputs))
 
     def describe(self, run: Run, inputs: Any) -> list[dict[str, Any]]:
         texts = self.reader.unlabelled(inputs)
@@ -55,15 +53,17 @@ class TextClassification(Classification):
         ]
 
     def evaluate(self, run: Run, *data: Any) -> dict[str, float]:
-        examples = self.examples(*self.reader.labelled(*data))
-        predicted = run_in_batches(run, examples.sequences).argmax(axis=1)
-        return classification_metrics(examples.targets, predicted)
+        texts, labels = self.reader.labelled(*data)
+        targets = self.targets(labels)
+        return classification_metrics(targets, self._probabilities(run, texts).argmax(axis=1))
 
-    def probes(self) -> list[np.ndarray]:
-        rng = np.random.default_rng(0)
-        lengths = (1, 2, 3, 9, 40, 300)
-        probes = [rng.integers(1, len(self.tokenizer), (1, n), np.int32) for n in lengths]
-        return [*probes, np.pad(probes[3], ((0, 0), (0, 7))), np.zeros((1, 1), np.int32)]
+    def trial(self, run: Run) -> dict[str, np.ndarray]:
+        rng, pieces = np.random.default_rng(0), [*self.tokenizer.pieces, "É", "日", " ?"]
+        texts = ["".join(rng.choice(pieces, count)) for count in (0, 1, 2, 3, 9, *[20] * 8, 40)]
+        return {"probabilities": self._probabilities(run, texts)}
+
+    def for_apps(self) -> dict[str, Any]:
+        return {"labels": self.labels, "normalization": "NFKC, case folding, NFKC"}
 
     def get_config(self) -> dict[str, Any]:
         return {"pieces": self.tokenizer.pieces, "labels": self.labels, **asdict(self.reader)}
@@ -72,3 +72,11 @@ class TextClassification(Classification):
     def from_config(cls, config: dict[str, Any]) -> Self:
         reader = TextReader(config["text_column"], config["label_column"], config["quotes"])
         return cls(Tokenizer(config["pieces"]), config["labels"], reader)
+
+    def _probabilities(self, run: Run, texts: Sequence[str]) -> np.ndarray:
+        if not texts:
+            return np.zeros((0, len(self.labels)), np.float32)
+        if isinstance(run, Exported):
+            outputs = (run.call("predict", text=utf8(normalize(text))) for text in texts)
+            return np.stack([output["probabilities"] for output in outputs])
+        return run_in_batches(run, self.tokenizer.encode(texts))

@@ -2,6 +2,7 @@
 
 import io
 import re
+import string
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -12,8 +13,8 @@ from typing import Self
 import numpy as np
 
 PAD = 0
-_PUNCTUATION = rb"!-/:-@\[-`{-~"
-_WORD = re.compile(rb"[^\s%b]+|[%b]" % (_PUNCTUATION, _PUNCTUATION))
+PUNCTUATION, WHITE_SPACE = string.punctuation.encode(), string.whitespace.encode()
+_WORD = re.compile(rb"[^\s%b]+|[%b]" % ((re.escape(PUNCTUATION),) * 2))
 _EXACT_WORD = re.compile(rb" ?(?:%b)|\s" % _WORD.pattern)
 _BYTES = [bytes([value]) for value in range(256)]
 _LONGEST_PIECE = 16  # characters
@@ -24,9 +25,14 @@ def normalize(text: str) -> str:
     return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
 
 
+def utf8(text: str) -> bytes:
+    """Without NUL characters, since an exported file takes zeros for padding."""
+    return text.encode(errors="replace").replace(b"\0", b"")
+
+
 def words(text: str) -> list[bytes]:
     """Normalized UTF-8, cut at ASCII white space and around each ASCII punctuation mark."""
-    return _WORD.findall(normalize(text).encode(errors="replace"))
+    return _WORD.findall(utf8(normalize(text)))
 
 
 class Tokenizer:
@@ -93,7 +99,7 @@ class ExactTokenizer(Tokenizer):
 
     @staticmethod
     def _split(text: str) -> Iterable[bytes]:
-        return (match[0] for match in _EXACT_WORD.finditer(text.encode(errors="replace")))
+        return (match[0] for match in _EXACT_WORD.finditer(utf8(text)))
 
 
 def _merge_pairs(counts: Counter[bytes], size: int) -> list[str]:

@@ -1,95 +1,120 @@
-"""Traces, converts and runs a model. Only the child process imports this."""
+"""Traces signatures and converts them to a float32 file. Only the child process imports this."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
-from ai_edge_litert.tools import flatbuffer_utils
 
-from seqkit import kernels, runtime
-from seqkit.errors import ExportError, InputError
-from seqkit.export import loop, signature, transfer
+from seqkit.errors import ExportError
+from seqkit.export import loop
+from seqkit.export.flatbuffer import File
+from seqkit.export.signature import Signature, Spec
+from seqkit.export.state import State
 from seqkit.kernels import backends
-from seqkit.runtime import metadata
+
+_STARTED = "started"
 
 
-def convert(job: dict[str, Any], draft: Path) -> dict[str, Any]:
-    """Writes `draft`; returns its ops and, for each batch of each signature, LiteRT's outputs."""
-    saved, parts = draft.with_name("saved_model"), job["signatures"]
-    with kernels.use_path("portable"):
-        described = _save(parts, saved)
-    converter = tf.lite.TFLiteConverter.from_saved_model(str(saved), list(parts))
-    # What has no builtin op then keeps its TensorFlow name, so that it can be reported.
-    converter.allow_custom_ops = True
-    if job["quantize"] == "dynamic":
-        converter.optimizations = [tf.lite.Optimize.DEFAULT]
-    model = flatbuffer_utils.read_model_from_bytearray(converter.convert())
-    ops = _builtin_ops(model)
-    stored = {key: job[key] for key in ("quantize", "preprocessor")}
-    metadata.attach(model, {**stored, "signatures": described})
-    draft.write_bytes(flatbuffer_utils.convert_object_to_bytearray(model))
-    return {"ops": ops, "outputs": {n: _run(draft, n, p["batches"]) for n, p in parts.items()}}
-
-
-def _save(parts: dict[str, Any], saved: Path) -> dict[str, Any]:
-    """Writes a SavedModel with a batch of one; returns each signature's inputs and outputs."""
-    models = {
-        name: transfer.unpack(part["model"], _arranged(part, part["batches"][0]))
-        for name, part in parts.items()
-    }
+def convert(
+    signatures: Mapping[str, Signature], target: str, scratch: Path
+) -> tuple[bytes, dict[str, Any]]:
+    """The file, and the description of each signature."""
     # From here on, this process only traces.
     backends.current().scan = loop.scan
     keras.layers.TimeDistributed.call = loop.time_distributed
+    carrying = [signature for signature in signatures.values() if signature.carries]
+    start = _Start(carrying[0], from_zeros=target == "micro") if carrying else None
+    if start and target != "micro":
+        signatures = {"init": start.signature(), **signatures}
     functions, described = {}, {}
-    for name, part in parts.items():
-        functions[name], outputs = _trace(models[name], part)
-        described[name] = {"inputs": part["inputs"], "outputs": outputs}
+    for name, signature in signatures.items():
+        functions[name], described[name] = _trace(signature, start if signature.carries else None)
+
     # Saving the models themselves would walk and store all of their layers.
     holder = tf.Module()
     holder.weights = [weight for function in functions.values() for weight in function.variables]
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-    tf.saved_model.save(holder, str(saved), functions, options)
-    return described
+    tf.saved_model.save(holder, str(scratch), functions, options)
+    converter = tf.lite.TFLiteConverter.from_saved_model(str(scratch), list(functions))
+    # What has no builtin op then keeps its TensorFlow name, so that it can be reported.
+    converter.allow_custom_ops = True
+    file = File.read(converter.convert())
+    for name, signature in described.items():
+        sides = ([spec["name"] for spec in signature[side]] for side in ("inputs", "outputs"))
+        file.arrange(name, *sides)
+    return file.write(), described
 
 
-def _trace(model: keras.Model, part: dict[str, Any]) -> tuple[Any, list[str]]:
-    """A concrete function, and its outputs' names."""
-    names: list[str] = []
+class _Start:
+    """The state with which a stream begins.
 
-    def predict(*flat: tf.Tensor) -> dict[str, tf.Tensor]:
-        outputs = model(_arranged(part, flat), training=False)
-        names[:] = signature.output_names(outputs)
-        return dict(zip(names, keras.tree.flatten(outputs), strict=True))
+    A microcontroller runs one graph, so there a state of zeros must stand for it.
+    """
 
-    specs = [tf.TensorSpec(spec["shape"], spec["dtype"], spec["name"]) for spec in part["inputs"]]
-    return tf.function(predict, autograph=False).get_concrete_function(*specs), names
+    def __init__(self, signature: Signature, from_zeros: bool) -> None:
+        state = State()
+        _concrete(lambda **inputs: signature.function(state, **inputs), signature.inputs)
+        self.values = {name: np.asarray(first()) for name, first in state.first.items()}
+        self.descriptions = state.descriptions
+        self.replaced = [name for name, x in self.values.items() if from_zeros and x.any()]
+        if self.replaced:
+            self.values[_STARTED] = np.zeros(1, np.float32)
+            self.descriptions[_STARTED] = "Whether a step has been taken."
+
+    def signature(self) -> Signature:
+        def init() -> dict[str, tf.Tensor]:
+            return {name: tf.constant(value) for name, value in self.values.items()}
+
+        return Signature(init, "The state with which a stream begins.", {}, self.descriptions)
+
+    def specs(self, beams: bool) -> dict[str, Spec]:
+        return {
+            name: Spec((None, *x.shape[1:]) if beams else x.shape, x.dtype.name, description)
+            for (name, x), description in zip(
+                self.values.items(), self.descriptions.values(), strict=True
+            )
+        }
+
+    def call(self, signature: Signature, tensors: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        """The outputs of a signature that carries the state, and then the new state."""
+        given = {name: tensors.pop(name) for name in self.values}
+        for name in self.replaced:
+            given[name] = tf.where(given[_STARTED] > 0, given[name], self.values[name])
+        outputs = signature.function(state := State(given), **tensors)
+        if clash := sorted(set(self.values) & {*outputs, *signature.inputs}):
+            raise ExportError(f"The state has taken the names {clash}. Choose others.")
+        new = given | state.new | ({_STARTED: tf.ones(1)} if self.replaced else {})
+        return outputs | new
 
 
-def _arranged(part: dict[str, Any], flat: Any) -> Any:
-    return keras.tree.pack_sequence_as(part["layout"], flat)
+def _trace(signature: Signature, start: _Start | None) -> tuple[Any, dict[str, Any]]:
+    """A concrete function, and its description."""
+    state = start.specs(signature.beams) if start else {}
+    inputs, outputs = {**signature.inputs, **state}, {}
+
+    def function(**tensors: tf.Tensor) -> dict[str, tf.Tensor]:
+        results = start.call(signature, tensors) if start else signature.function(**tensors)
+        for name, x in results.items():
+            shape = tuple(x.shape) if x.shape.rank is not None else (None,)
+            found = Spec(shape, x.dtype.name, signature.outputs.get(name, ""))
+            outputs[name] = state.get(name, found)
+        return results
+
+    concrete = _concrete(function, inputs)
+    described = {
+        side: [{"name": name, **spec._asdict()} for name, spec in specs.items()]
+        for side, specs in (("inputs", inputs), ("outputs", outputs))
+    }
+    return concrete, {"description": signature.description, **described, "state": list(state)}
 
 
-def _builtin_ops(model: Any) -> tuple[str, ...]:
-    custom = sorted({code.customCode.decode() for code in model.operatorCodes if code.customCode})
-    if custom:
-        raise ExportError(
-            f"The model uses {', '.join(custom)}, for which TFLite has no builtin op, so no file "
-            "was written. Write that part of the model with other keras.ops."
-        )
-    indices = range(len(model.operatorCodes))
-    return tuple(sorted({flatbuffer_utils.opcode_to_name(model, index) for index in indices}))
+def _concrete(function: Any, inputs: Mapping[str, Spec]) -> Any:
+    specs = [tf.TensorSpec(spec.shape, spec.dtype, name) for name, spec in inputs.items()]
 
+    def positional(*tensors: tf.Tensor) -> Any:
+        return function(**dict(zip(inputs, tensors, strict=True)))
 
-def _run(draft: Path, name: str, batches: list[list[np.ndarray]]) -> list[dict[str, np.ndarray]]:
-    try:
-        exported = runtime.load(draft)
-        outputs = [exported.run(*batch, signature=name) for batch in batches]
-    except (InputError, RuntimeError) as error:
-        raise ExportError(
-            f"The converted model does not run in LiteRT, so no file was written: "
-            f"{error.__cause__ or error}"
-        ) from error
-    first = exported.metadata["signatures"][name]["outputs"][0]
-    return [output if isinstance(output, dict) else {first: output} for output in outputs]
+    return tf.function(positional, autograph=False).get_concrete_function(*specs)

@@ -1,104 +1,37 @@
-"""A model's inputs: their names and shapes, and random values on which to check an export."""
+"""One entry point of an exported file: what it takes, what it computes and what it returns."""
 
-import re
-from collections.abc import Sequence
-from typing import Any
-
-import keras
-import numpy as np
-
-from seqkit.errors import InputError
-from seqkit.layers.explicit_state import declared_inputs
-
-# Less than a block of the exported loop, one exactly, and several. Eight steps leave room for
-# a convolution or pooling without padding.
-LENGTHS = (8, 32, 75)
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 
-def inputs_of(model: keras.Model) -> Any:
-    """The model's symbolic inputs, laid out as it takes them."""
-    if isinstance(model, keras.Function):
-        return model.input
-    if declared := declared_inputs(model):
-        return declared[0]
-    raise InputError(
-        f"The model {model.name!r} does not declare its inputs. Describe them, as in "
-        "to_tflite(model, path, inputs=keras.Input((None, features)))."
-    )
+class Spec(NamedTuple):
+    """An input. `None` in the shape is a free length."""
+
+    shape: tuple[int | None, ...]
+    dtype: str
+    description: str
 
 
-def describe(inputs: Any) -> list[dict[str, Any]]:
-    """The name, shape and type of each input of the file. `None` is a free length."""
-    paths = keras.tree.flatten_with_path(inputs)
+@dataclass(frozen=True)
+class Signature:
+    """A function of tensors, and what an app needs to know of it.
 
-    def name(path: tuple[Any, ...], tensor: keras.KerasTensor) -> str:
-        if isinstance(inputs, dict):
-            return _joined(path)
-        # The names that Keras makes up depend on what else the process has built.
-        made_up = re.fullmatch(r"(keras_tensor|input_layer)(_\d+)?", tensor.name)
-        return _joined(("input", *path) if made_up else (tensor.name,))
+    Attributes:
+        function: From the inputs, as keywords, to a dict of outputs. It is traced on TensorFlow
+            in the converter's process, where any `keras.Model` that it closes over is rebuilt.
+        outputs: The description of each output, by name. Others are left undescribed.
+        examples: Short synthetic inputs, which are stored in the file with its answers. An input
+            that is left out takes the latest output of that name, from any earlier signature.
+        carries: Whether `function` first takes a `seqkit.export.state.State`. Its parts
+            become inputs and outputs, and the file gains the signature "init".
+        beams: Whether the state has any number of rows, and not one.
+    """
 
-    return [
-        {
-            "name": name(path, x),
-            "shape": [1, *x.shape[1:]],
-            "dtype": "float32" if "float" in x.dtype else x.dtype,
-        }
-        for path, x in paths
-    ]
-
-
-def output_names(outputs: Any) -> list[str]:
-    """The keys of a dict, "output" for a lone tensor, or else "output_0" and so on."""
-    prefix = () if isinstance(outputs, dict) else ("output",)
-    paths = keras.tree.flatten_with_path(outputs)
-    return [_joined((*prefix, *path)) for path, _ in paths]
-
-
-def _joined(words: Sequence[Any]) -> str:
-    """A name with only the characters that a TensorFlow signature keeps."""
-    return re.sub(r"[^A-Za-z0-9_]", "_", "_".join(map(str, words)))
-
-
-def probes(inputs: Any, layers: Sequence[keras.Layer]) -> list[Any]:
-    """Random batches of one, at several lengths. The last ends in zeros, which usually mask."""
-    rng = np.random.default_rng(0)
-    embeddings = [layer for layer in layers if isinstance(layer, keras.layers.Embedding)]
-
-    def probe(tensor: keras.KerasTensor, length: int) -> np.ndarray:
-        shape = [1, *(size or length for size in tensor.shape[1:])]
-        values: np.ndarray
-        readers = [layer for layer in embeddings if getattr(layer, "input", None) is tensor]
-        # `keras.Input` is float unless told otherwise, even when it carries ids.
-        if readers or "float" not in tensor.dtype or (embeddings and tensor.shape[1:] == (None,)):
-            count = min((layer.input_dim for layer in readers or embeddings), default=2)
-            values = rng.integers(0, 2 if tensor.dtype == "bool" else count, shape)
-        else:
-            values = rng.standard_normal(shape)
-        if length == LENGTHS[-1] and tensor.shape[1:2] == (None,):
-            values[:, -5:] = 0
-        return values
-
-    flat = keras.tree.flatten(inputs)
-    return [keras.tree.pack_sequence_as(inputs, [probe(x, n) for x in flat]) for n in LENGTHS]
-
-
-def flat_batches(inputs: Any, samples: Sequence[Any]) -> list[list[np.ndarray]]:
-    """Each sample as a list of arrays, checked against `inputs` and cast to the file's types."""
-    specs = describe(inputs)
-    batches = [keras.tree.flatten(sample) for sample in samples]
-    shapes = [[np.shape(array) for array in batch] for batch in batches]
-    wanted = [(None, *spec["shape"][1:]) for spec in specs]
-    if not batches or not all(len(s) == len(wanted) and all(map(_fits, s, wanted)) for s in shapes):
-        raise InputError(
-            f"samples must be a list of batches with the shapes {wanted}; got {shapes!s:.200}."
-        )
-    return [
-        [np.asarray(array, spec["dtype"]) for array, spec in zip(batch, specs, strict=True)]
-        for batch in batches
-    ]
-
-
-def _fits(shape: tuple[int, ...], wanted: tuple[int | None, ...]) -> bool:
-    sizes = zip(shape, wanted, strict=False)
-    return len(shape) == len(wanted) and all(got and size in (None, got) for got, size in sizes)
+    function: Callable[..., dict[str, Any]]
+    description: str
+    inputs: Mapping[str, Spec]
+    outputs: Mapping[str, str] = field(default_factory=dict)
+    examples: Sequence[Mapping[str, Any]] = ()
+    carries: bool = False
+    beams: bool = False

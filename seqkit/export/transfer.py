@@ -1,9 +1,10 @@
-"""Carries a model to a process on another backend: its config, its weights and the user's code.
+"""Carries models to a process on another backend: config, weights and the user's code.
 
 `model.save` would leave the code behind.
 """
 
 import base64
+import io
 import marshal
 import pickle
 import sys
@@ -18,6 +19,41 @@ import cloudpickle
 import keras
 
 from seqkit.errors import ExportError
+
+
+class Built:
+    """Gives back its model when called. In the other process, `example` builds the model first."""
+
+    def __init__(self, model: keras.Model, example: Any = None) -> None:
+        self.model, self.example = model, example
+
+    def __call__(self) -> keras.Model:
+        return self.model
+
+
+def dumps(value: Any) -> tuple[bytes, list[keras.Layer]]:
+    """A pickle in which each Keras model travels by its config, and the layers of those models."""
+    layers: list[keras.Layer] = []
+
+    def reduced(model: keras.Model, example: Any) -> tuple[Any, ...]:
+        found = parts(model)
+        layers.extend(part for part in found if isinstance(part, keras.Layer))
+        return pack(model, found), example
+
+    class Pickler(cloudpickle.Pickler):
+        def reducer_override(self, item: Any) -> Any:
+            if isinstance(item, Built):
+                return _rebuilt, reduced(item.model, item.example)
+            if isinstance(item, keras.Model):
+                return unpack, reduced(item, None)
+            return super().reducer_override(item)
+
+    Pickler(file := io.BytesIO()).dump(value)
+    return file.getvalue(), layers
+
+
+def _rebuilt(packed: bytes, example: Any) -> Built:
+    return Built(unpack(packed, example))
 
 
 def parts(model: keras.Model) -> list[Any]:

@@ -8,6 +8,7 @@ from seqkit.layers.explicit_state import with_state
 from seqkit.layers.log_mel import LogMel
 from seqkit.layers.ngrams import NgramScores
 from seqkit.layers.pooling import MaxPooling
+from seqkit.layers.precision import full_precision
 from seqkit.layers.recurrent import Recurrent
 from seqkit.layers.standard import GRU, LSTM, SimpleRNN
 from seqkit.layers.tied import TiedEmbedding
@@ -25,5 +26,6 @@ __all__ = [
     "SimpleRNN",
     "StepDropout",
     "TiedEmbedding",
+    "full_precision",
     "with_state",
 ]

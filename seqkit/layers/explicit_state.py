@@ -59,7 +59,7 @@ class Piece:
         return ops.where(finite, state, joined(self._fresh))
 
     def _sweep(self, layer: Any, given: Tensors, options: Options) -> tuple[Any, Any, list[Any]]:
-        _require_causal(layer, options.continues)
+        require_causal(layer, options.continues)
         if len({given.inputs.shape[1], self.reset.shape[1]} - {None}) > 1:
             raise InputError(
                 f"The layers before {layer.name!r} change the number of steps, so steps meet "
@@ -68,7 +68,7 @@ class Piece:
         cell, dtype, fresh = (
             layer.cell,
             layer.compute_dtype,
-            _carried(layer, given.inputs.shape[-1]),
+            first_carried(layer, given.inputs.shape[-1]),
         )
         state = given.state
         if self.state is not None:
@@ -102,7 +102,7 @@ class ExplicitState(keras.Layer):
         # Here too, since Keras would bury an error that arises while it finds the shapes.
         for layer in model._flatten_layers():
             if isinstance(layer, Recurrent):
-                _require_causal(layer)
+                require_causal(layer)
         self.model = model
         self.built = True
 
@@ -143,10 +143,10 @@ def declared_inputs(model: keras.Model) -> list[keras.KerasTensor]:
 
 def carried_width(layer: Any) -> int:
     """The columns that one call of a built recurrent layer takes in a `Piece`'s state."""
-    return sum(part.shape[-1] for part in _carried(layer, layer.input_spec.axes[-1]))
+    return sum(part.shape[-1] for part in first_carried(layer, layer.input_spec.axes[-1]))
 
 
-def _carried(layer: Any, features: int) -> list[Tensor]:
+def first_carried(layer: Any, features: int) -> list[Tensor]:
     """One row of all that a layer carries, as it is when a sequence begins."""
     fresh = layer.get_initial_state(1)
     # Over padding a layer repeats its latest output, which some cells' state does not hold.
@@ -155,13 +155,17 @@ def _carried(layer: Any, features: int) -> list[Tensor]:
     return fresh
 
 
-def _require_causal(layer: Any, continues: bool = False) -> None:
-    problem = (
+def why_not_causal(layer: Any, continues: bool = False) -> str | bool:
+    """What keeps a recurrent layer from carrying a state, as the rest of a sentence."""
+    return (
         (layer.go_backwards and "reads backwards, which needs the whole sequence")
         or (layer.stateful and "has stateful=True, and so keeps a state of its own")
         or (continues and "is given an initial_state, which would replace it")
     )
-    if problem:
+
+
+def require_causal(layer: Any, continues: bool = False) -> None:
+    if problem := why_not_causal(layer, continues):
         raise InputError(f"No state can be carried for the layer {layer.name!r}: it {problem}.")
 
 

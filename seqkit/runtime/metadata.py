@@ -3,8 +3,6 @@
 import json
 from typing import Any
 
-import numpy as np
-
 from seqkit import __version__
 from seqkit.errors import InputError
 
@@ -33,13 +31,7 @@ def read(content: bytes, source: str) -> dict[str, Any]:
     return metadata
 
 
-def attach(model: Any, metadata: dict[str, Any]) -> None:
-    """Adds the entry to an unpacked flatbuffer (a `ModelT`)."""
-    from ai_edge_litert.schema_py_generated import BufferT, MetadataT
-
-    text = json.dumps({"format": FORMAT, "seqkit": __version__, **metadata}, separators=(",", ":"))
-    entry, buffer = MetadataT(), BufferT()
-    entry.name, entry.buffer = NAME, len(model.buffers)
-    buffer.data = np.frombuffer(text.encode(), np.uint8)
-    model.buffers.append(buffer)
-    model.metadata = [*(model.metadata or []), entry]
+def encode(metadata: dict[str, Any]) -> bytes:
+    """The entry for a new file."""
+    entry = {"format": FORMAT, "seqkit": __version__, **metadata}
+    return json.dumps(entry, separators=(",", ":")).encode()

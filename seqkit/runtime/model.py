@@ -9,38 +9,37 @@ from typing import Any
 
 import numpy as np
 
-from seqkit.data import Preprocessor
-from seqkit.data.preprocessor import RowByRow
-from seqkit.errors import InputError, MissingExtraError
-from seqkit.runtime import metadata
+from seqkit.data import Exported, Preprocessor, Stream
+from seqkit.errors import InputError, MissingExtraError, SeqkitError
+from seqkit.runtime import arguments, metadata, vectors
 
 
-class ExportedModel:
+class ExportedModel(Exported):
     """A TFLite file written by seqkit. Threads may share one; their calls take turns.
+
+    Args:
+        content: The file's bytes.
+        source: What to call it in errors.
 
     Attributes:
         metadata: The JSON object stored in the file.
     """
 
-    def __init__(self, path: str | os.PathLike) -> None:
+    def __init__(self, content: bytes, source: str = "The file") -> None:
         if find_spec("ai_edge_litert") is None:
             raise MissingExtraError("Running a TFLite file", "runtime")
         from ai_edge_litert.interpreter import Interpreter
 
-        self.path = Path(path)
+        self.content, self.source = content, source
         try:
-            content = self.path.read_bytes()
             interpreter = Interpreter(model_content=content)
-        except OSError as error:
-            raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
         except ValueError as error:
             raise InputError(
-                f"{path} is damaged or is not a TFLite file. Give one written by `seqkit export`."
+                f"{source} is damaged or is not a TFLite file. Give one written by `seqkit export`."
             ) from error
-        self.metadata = metadata.read(content, str(path))
-        self._runners = {
-            name: interpreter.get_signature_runner(name) for name in self.metadata["signatures"]
-        }
+        self.metadata = metadata.read(content, source)
+        self.signatures = self.metadata["signatures"]
+        self._runners = {name: interpreter.get_signature_runner(name) for name in self.signatures}
         self._lock = threading.Lock()
 
     @cached_property
@@ -48,79 +47,90 @@ class ExportedModel:
         """The vocabulary, labels and readers that travel in a template's file."""
         if self.metadata["preprocessor"] is None:
             raise InputError(
-                f"{self.path} holds a bare Keras model, which takes no raw data. "
+                f"{self.source} holds a bare Keras model, which takes no raw data. "
                 "Pass it arrays with `seqkit.runtime.load(...).run(...)`."
             )
         return Preprocessor.from_dict(self.metadata["preprocessor"])
 
     def predict(self, inputs: Any, **options: Any) -> list[Any]:
         """The answers for raw inputs."""
-        return self.preprocessor.predict(self._run, inputs, **options)
+        return self.preprocessor.predict(self, inputs, **options)
 
     def describe(self, inputs: Any, **options: Any) -> list[dict[str, Any]]:
         """Like `predict`, as JSON-ready records that also hold the input and the scores."""
-        return self.preprocessor.describe(self._run, inputs, **options)
+        return self.preprocessor.describe(self, inputs, **options)
 
     def evaluate(self, *data: Any, **options: Any) -> dict[str, float]:
         """The task's metrics on labelled `data`."""
-        return self.preprocessor.evaluate(self._run, *data, **options)
+        return self.preprocessor.evaluate(self, *data, **options)
 
     def __getattr__(self, name: str) -> Any:
         """The task's own verbs, such as `generate`."""
         if vars(self).get("metadata", {}).get("preprocessor") and name in self.preprocessor.verbs:
-            return partial(getattr(self.preprocessor, name), self._run)
+            return partial(getattr(self.preprocessor, name), self)
         raise AttributeError(f"This exported model has no attribute {name!r}.")
 
-    def run(self, *inputs: Any, signature: str | None = None) -> Any:
-        """The network's outputs for a batch: an array, or a dict by name if there are several.
+    def new_stream(self) -> Stream:
+        if reason := self.metadata["not_streaming"]:
+            raise InputError(f"{self.source} cannot stream: {reason}.")
+        return Stream(self)
+
+    def first_state(self) -> dict[str, np.ndarray]:
+        if "init" in self.signatures:
+            return self.call("init")
+        step = self.signatures.get("step", {"inputs": ()})
+        specs = (spec for spec in step["inputs"] if spec["name"] in step["state"])
+        return {spec["name"]: np.zeros(spec["shape"], spec["dtype"]) for spec in specs}
+
+    def call(self, signature: str, /, **inputs: Any) -> dict[str, np.ndarray]:
+        """One call of a signature, as an app makes it. A text input also takes `bytes`."""
+        described = self._described(signature)
+        arrays = arguments.checked(signature, described["inputs"], inputs)
+        try:
+            with self._lock:
+                outputs = self._runners[signature](**arrays)
+        except RuntimeError as error:
+            shapes = {name: array.shape for name, array in arrays.items()}
+            raise InputError(f"LiteRT cannot run the file on inputs {shapes}: {error}") from error
+        return {spec["name"]: outputs[spec["name"]] for spec in described["outputs"]} or outputs
+
+    def run(self, *inputs: Any, signature: str = "predict") -> Any:
+        """A bare model's outputs for a batch: an array, or a dict by name if there are several.
 
         Args:
             *inputs: One array `(batch, ...)` for each input, in the order of `metadata`.
-            signature: Which to run, if the file has several.
         """
-        signature = self._chosen(signature)
-        specs, names = (self.metadata["signatures"][signature][k] for k in ("inputs", "outputs"))
-        arrays = dict(zip((spec["name"] for spec in specs), _checked(inputs, specs), strict=True))
+        names = [spec["name"] for spec in self._described(signature)["inputs"]]
+        arrays = [np.atleast_1d(array) for array in inputs]
+        if len(arrays) != len(names) or len({0, *map(len, arrays)}) != 2 or not len(arrays[0]):
+            raise InputError(
+                f"The model takes the inputs {names}, each with the same number of rows and at "
+                f"least one; got the shapes {[array.shape for array in arrays]}."
+            )
         # The graph has a batch of one: the converter needs that for a loop of builtin ops.
         rows = [
-            self._invoke(signature, {name: a[row : row + 1] for name, a in arrays.items()})
-            for row in range(len(inputs[0]))
+            self.call(signature, **{n: x[[row]] for n, x in zip(names, arrays, strict=True)})
+            for row in range(len(arrays[0]))
         ]
-        outputs = {name: np.concatenate([row[name] for row in rows]) for name in names}
-        return outputs if len(names) > 1 else outputs[names[0]]
+        outputs = {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
+        return outputs if len(outputs) > 1 else outputs.popitem()[1]
 
-    @property
-    def _run(self) -> RowByRow:
-        return RowByRow(self._run_batch)
-
-    def _chosen(self, signature: str | None) -> str:
-        known = list(self._runners)
-        if signature is None and len(known) == 1:
-            return known[0]
-        if signature is None or signature not in known:
-            raise InputError(f"signature must be one of {known}; got {signature!r}.")
-        return signature
-
-    def _invoke(self, signature: str, row: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        try:
-            with self._lock:
-                return self._runners[signature](**row)
-        except RuntimeError as error:
-            shapes = {name: array.shape for name, array in row.items()}
-            raise InputError(f"LiteRT cannot run the file on inputs {shapes}: {error}") from error
-
-    def _run_batch(self, batch: Any, signature: str | None = None) -> Any:
-        run = partial(self.run, signature=signature)
+    def __call__(self, batch: Any, signature: str | None = None) -> Any:
+        signature = signature or "predict"
         if isinstance(batch, dict):
-            specs = self.metadata["signatures"][self._chosen(signature)]["inputs"]
-            return run(*(batch[spec["name"]] for spec in specs))
-        if batch.ndim != 2 or batch.dtype.kind != "i":
-            return run(batch)
-        # Rows of ids run without their padding, as in an app, and each distinct row once.
-        lengths = ((batch != 0) * np.arange(1, batch.shape[1] + 1)).max(axis=1, initial=1)
-        rows = {row.tobytes(): row[None, :n] for row, n in zip(batch, lengths, strict=True)}
-        outputs = {key: run(row) for key, row in rows.items()}
-        return np.concatenate([outputs[row.tobytes()] for row in batch])
+            batch = [batch[spec["name"]] for spec in self._described(signature)["inputs"]]
+        return self.run(*batch if isinstance(batch, list | tuple) else [batch], signature=signature)
+
+    def self_test(self) -> None:
+        """Raises an error unless the file gives, on this machine, the answers stored in it."""
+        if problem := vectors.failure(self, self.metadata):
+            raise SeqkitError(f"{self.source} fails its test vectors: {problem}.")
+
+    def _described(self, signature: str) -> dict[str, Any]:
+        if signature not in self.signatures:
+            known = list(self.signatures)
+            raise InputError(f"signature must be one of {known}; got {signature!r}.")
+        return self.signatures[signature]
 
 
 def load(path: str | os.PathLike) -> ExportedModel:
@@ -128,20 +138,7 @@ def load(path: str | os.PathLike) -> ExportedModel:
 
     >>> load("reviews.tflite").predict(["Better than I feared."])
     """
-    return ExportedModel(path)
-
-
-def _checked(inputs: tuple[Any, ...], specs: list[dict[str, Any]]) -> list[np.ndarray]:
-    if len(inputs) != len(specs):
-        names = [spec["name"] for spec in specs]
-        raise InputError(f"The model takes the inputs {names}; got {len(inputs)} arrays.")
-    arrays = [np.ascontiguousarray(x, s["dtype"]) for x, s in zip(inputs, specs, strict=True)]
-    for array, spec in zip(arrays, specs, strict=True):
-        shape = (len(arrays[0]), *spec["shape"][1:])
-        fits = all(n in (None, got) for n, got in zip(shape, array.shape, strict=False))
-        if array.ndim != len(shape) or not fits or not array.size:
-            raise InputError(
-                f"The input {spec['name']!r} must have the shape {shape}, with at least one row "
-                f"and one step; got {array.shape}."
-            )
-    return arrays
+    try:
+        return ExportedModel(Path(path).read_bytes(), str(path))
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from error

@@ -12,15 +12,18 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from seqkit import __version__, tracking
-from seqkit.data import Preprocessor
+from seqkit.data import Preprocessor, Run
 from seqkit.errors import InputError, SeqkitError
 from seqkit.keras_imports import spare_tensorflow
 from seqkit.options import suggest
 from seqkit.templates import storage
 from seqkit.templates.config import Config as BaseConfig
+from seqkit.templates.source import Source
 
 if TYPE_CHECKING:
     import keras
+
+    from seqkit.export import Gauge, Report, Signature
 
 tasks: dict[str, type[Template]] = {}
 """The template of each task name. A class that sets a new `task` is added."""
@@ -50,6 +53,8 @@ class Template(ABC):
     Config: ClassVar[type[BaseConfig]] = BaseConfig
     #: Modules that define the task's own Keras layers, imported before a saved model is loaded.
     layer_modules: ClassVar[tuple[str, ...]] = ()
+    #: Why the task's own `signatures` carry no state, as the end of a sentence.
+    not_streaming: ClassVar[str | None] = None
 
     def __init_subclass__(cls) -> None:
         if "task" in vars(cls):
@@ -62,6 +67,7 @@ class Template(ABC):
         self._preprocessor: Preprocessor | None = None
         self._model: keras.Model | None = None
         self._chosen: dict[str, Any] = {}
+        self._source: Source | None = None
 
     @property
     def preprocessor(self) -> Any:
@@ -75,7 +81,7 @@ class Template(ABC):
 
     @property
     def deployed(self) -> Any:
-        """What answers and is exported: `model`, a model around it, or several by name."""
+        """What answers: `model`, a model around it, or several by name."""
         return self.model
 
     @abstractmethod
@@ -138,9 +144,9 @@ class Template(ABC):
         """
         if not data:
             raise InputError('fit needs training data, as in fit("train.csv").')
-        self._preprocessor, train, held_out = self.prepare(
-            data, self._arguments(validation), self._preprocessor
-        )
+        validation = self._arguments(validation)
+        self._preprocessor, train, held_out = self.prepare(data, validation, self._preprocessor)
+        self._source = Source.of(data, validation)
         from seqkit.callbacks.clipping import Clipping
         from seqkit.training.progress import Progress
 
@@ -188,15 +194,48 @@ class Template(ABC):
             "options": dataclasses.asdict(self.config),
             "chosen": self._chosen,
             "history": self.history,
+            "source": self._source and self._source.to_dict(),
             "preprocessor": self.preprocessor.to_dict(),
         }
         storage.write(path, manifest, self.model)
 
-    def export(self, path: str | os.PathLike, quantize: str = "none") -> Any:
-        """Writes a checked TFLite file for `seqkit.runtime.load`."""
-        from seqkit.export import to_tflite
+    def signatures(self) -> dict[str, Signature] | None:
+        """An exported file's entry points, which take raw input. None exports `deployed`."""
+        return None
 
-        return to_tflite(self.deployed, path, quantize=quantize, preprocessor=self.preprocessor)
+    def gauge(self, data: tuple[Any, ...], validation: tuple[Any, ...]) -> Gauge:
+        """What an export calibrates and is scored on: `validation`, or what `fit` holds out."""
+        from seqkit.export import Gauge
+
+        def score(run: Run) -> dict[str, float]:
+            return self.preprocessor.evaluate(run, *validation or data)
+
+        return Gauge(score, score)
+
+    def export(
+        self,
+        path: str | os.PathLike,
+        quantize: str = "none",
+        *,
+        data: Any = None,
+        target: str = "phone",
+        max_loss: float | None = None,
+    ) -> Report:
+        """Writes a checked TFLite file, which takes raw input. Print the result for its figures.
+
+        Args:
+            quantize: "none" for float32, "dynamic" for 8-bit weights, or "int8" for integer
+                activations too.
+            data: Labelled data to calibrate and score on, as `fit` takes `validation`. By default
+                it is what the last `fit` validated on, if that can still be read.
+            target: "phone", or "micro" for a file with only a step, which tflite-micro runs.
+            max_loss: Replaces the task's limit on what its metric may lose.
+        """
+        from seqkit.templates import exporting
+
+        given = self._arguments(data)
+        source = Source((), given) if given else self._source
+        return exporting.export(self, path, quantize, target, source, max_loss)
 
     @contextmanager
     def _tracking(self) -> Iterator[list[keras.callbacks.Callback]]:
@@ -236,7 +275,7 @@ class Template(ABC):
     def _needs_class(self) -> bool:
         """Whether the task's own template would answer differently with this one's network."""
         mine, stock = type(self), tasks[self.task]
-        used = ("run", "predict", "describe", "evaluate", "Config")
+        used = ("run", "predict", "describe", "evaluate", "signatures", "Config")
         return any(getattr(mine, name) is not getattr(stock, name) for name in used)
 
     def _fitted(self, part: Any) -> Any:
@@ -280,7 +319,8 @@ def load(path: str | os.PathLike) -> Template:
             f"{path} was saved by the class {manifest['class']}. Import or define it, then load."
         )
     template = (imported[-1] if imported else tasks[manifest["task"]])(**manifest["options"])
-    template.history, template._chosen = manifest["history"], manifest.get("chosen", {})
+    template.history, template._chosen = manifest["history"], manifest["chosen"]
+    template._source = manifest["source"] and Source.from_dict(manifest["source"])
     template._preprocessor = Preprocessor.from_dict(manifest["preprocessor"])
     template._model = storage.read_model(path, template.layer_modules)
     return template

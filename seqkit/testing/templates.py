@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import math
+import os
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -71,15 +72,26 @@ def check_template(
             loaded = load(Path(folder, "model"))
             _compare(_results(loaded, sample), expected, tolerance)
         if export:
-            with naming(kind, "it does not export, or the file answers differently"):
-                task.export(file := Path(folder, "model.tflite"))
-                _compare(_results(runtime.load(file), sample), expected, tolerance)
+            check_file(task, Path(folder, "model.tflite"), tolerance=tolerance)
     with naming(kind, "a loaded model does not train on"):
         model, before = loaded.model, [np.array(w) for w in loaded.model.get_weights()]
         loaded.config = dataclasses.replace(loaded.config, epochs=1)
         _require(loaded.fit(*sample.train).model is model, "fit built a new network.")
         _require(not all(map(np.array_equal, before, model.get_weights())), "No weight changed.")
     return task
+
+
+def check_file(
+    task: Template, path: str | os.PathLike, *, tolerance: float = 1e-3
+) -> runtime.ExportedModel:
+    """Exports a template that was trained on its sample, and compares the file's answers with its."""
+    sample = task.sample()
+    with naming(type(task), "it does not export, or the file answers differently"):
+        task.export(path)
+        exported = runtime.load(path)
+        exported.self_test()
+        _compare(_results(exported, sample), _results(task, sample), tolerance)
+    return exported
 
 
 def _results(model: Any, sample: Sample) -> list[Any]:

@@ -11,7 +11,7 @@ from scipy.special import softmax
 from sklearn.metrics import confusion_matrix
 
 from seqkit.data import CommandSpotting
-from seqkit.data.preprocessor import RowByRow
+from seqkit.data.preprocessor import Exported
 from seqkit.errors import DataWarning, InputError, SeqkitError
 
 pytestmark = pytest.mark.once
@@ -54,7 +54,7 @@ def test_commands_come_once_with_their_times_and_unknown_words_do_not():
 @given(
     st.lists(st.integers(0, 3000), max_size=30),
     st.sampled_from([RATE, 4410]),
-    st.sampled_from([network, RowByRow(network)]),
+    st.sampled_from([network, Exported(network)]),
 )
 def test_chunks_do_not_matter_and_streams_do_not_meet(sizes, rate, run):
     samples = steady(*PARTS, rate=rate) + np.random.default_rng(0).normal(0, 0.02)

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from seqkit.data.audio.decoding import Resampler, checked_rate, mono
-from seqkit.data.preprocessor import RowByRow, Run
+from seqkit.data.exported import Exported
+from seqkit.data.preprocessor import Run
 from seqkit.errors import SeqkitError
 
 if TYPE_CHECKING:
@@ -62,7 +63,7 @@ class Detector:
         while (ready := (len(audio) - spotting.context) // spotting.stride) > 0:
             # A quantized convolution rounds by the loudest sound in a call, so a file always
             # takes one step. Otherwise its answers would depend on the chunks.
-            steps = 1 if ready < PIECE or isinstance(self._run, RowByRow) else PIECE
+            steps = 1 if ready < PIECE or isinstance(self._run, Exported) else PIECE
             piece = audio[None, : spotting.context + steps * spotting.stride]
             evidence, self._state = spotting.advance(self._run, piece, self._state)
             found += [command for row in evidence[0] for command in self._take(row)]

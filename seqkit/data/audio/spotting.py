@@ -22,9 +22,10 @@ from seqkit.data.audio.clips import (
 from seqkit.data.audio.decoding import Audio
 from seqkit.data.audio.detector import PIECE, Detector
 from seqkit.data.classification import Classification
+from seqkit.data.exported import Exported
 from seqkit.data.labels import Label, label_key
 from seqkit.data.metrics import classification_metrics, confusion_matrix
-from seqkit.data.preprocessor import RowByRow, Run
+from seqkit.data.preprocessor import Run
 from seqkit.errors import InputError
 from seqkit.options import Options, option
 
@@ -112,7 +113,7 @@ class CommandSpotting(Classification):
         """The probabilities for `count` clips of samples, few of which are held at a time."""
         from scipy.special import softmax
 
-        rows = 1 if count == 1 or isinstance(run, RowByRow) else _ROWS
+        rows = 1 if count == 1 or isinstance(run, Exported) else _ROWS
         evidence, numbered = np.zeros((count, len(self.labels)), np.float32), enumerate(clips)
         while batch := dict(islice(numbered, rows)):
             # A long clip goes alone, or the whole batch would wait for it.

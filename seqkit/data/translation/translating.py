@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from seqkit.data.batching import pad
-from seqkit.data.preprocessor import Preprocessor, RowByRow, Run
+from seqkit.data.exported import Exported
+from seqkit.data.preprocessor import Preprocessor, Run
 from seqkit.data.tokenizer import PAD, ExactTokenizer
 from seqkit.data.translation.packing import END
 from seqkit.data.translation.pairs import PairReader
@@ -180,7 +181,7 @@ class Translating(Preprocessor):
         for length, members in groups.items():
             # The longest first, so that the last slots to be busy are soon done.
             texts, sources = zip(*sorted(members, key=lambda m: -len(m[1])), strict=True)
-            slots = 1 if isinstance(run, RowByRow) else _slots(len(texts), length, how)
+            slots = 1 if isinstance(run, Exported) else _slots(len(texts), length, how)
             results = beam_search(
                 _Decoder(run, sources, slots, length),
                 np.broadcast_to(np.float32(0), (len(sources), self.state_width)),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 import warnings
 from dataclasses import dataclass
 from itertools import compress
@@ -23,7 +24,11 @@ from seqkit.templates.sentiment.sample import synthetic_reviews
 if TYPE_CHECKING:
     import keras
 
+    from seqkit.export import Gauge, Signature
+
 _MAX_HELD_OUT = 10_000
+# The texts on which an export is scored, and the characters on which it is calibrated.
+_SCORED, _CALIBRATED = 2_000, 50_000
 # Long enough that the first, noisy updates do not wipe the starting vectors out.
 _EMBEDDING_NORM = 3.0
 # The network needs about this long before it adds anything to the n-gram path.
@@ -68,6 +73,7 @@ class Sentiment(Template):
     Config = SentimentConfig
     config: SentimentConfig
     layer_modules = ("seqkit.templates.sentiment.padding",)
+    not_streaming = "it reads a whole text, in both directions, and pools over it"
 
     @classmethod
     def sample(cls) -> Sample:
@@ -180,6 +186,27 @@ class Sentiment(Template):
         history = fit_batches(paths.network, buckets, config.epochs, [keep_best, *callbacks])
         warn_if_padding_counts(paths.network, train.sequences)
         return history
+
+    def signatures(self) -> dict[str, Signature]:
+        from seqkit.templates.sentiment.signatures import signatures
+
+        return signatures(self.model, self.preprocessor.tokenizer)
+
+    def gauge(self, data: tuple[Any, ...], validation: tuple[Any, ...]) -> Gauge:
+        from seqkit.export import Gauge
+
+        task = self.preprocessor
+        labelled = task.reader.labelled(*validation or data)
+        pairs = list(zip(*(labelled if validation else self._split(*labelled)[1]), strict=True))
+        pairs = random.Random(0).sample(pairs, min(len(pairs), _SCORED))
+        texts = [text for text, _ in pairs]
+        few = texts[: 1 + np.searchsorted(np.cumsum(list(map(len, texts))), _CALIBRATED)]
+        return Gauge(
+            lambda run: task.probabilities(run, few),
+            lambda run: task.evaluate(run, pairs),
+            ["accuracy"],
+            count=len(pairs),
+        )
 
     def _split(self, texts: list[str], labels: list[Label]) -> tuple[Labelled, Labelled]:
         copies = [b" ".join(words(text)) for text in texts]

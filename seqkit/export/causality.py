@@ -1,0 +1,83 @@
+"""Finds out, before any conversion, whether a model can take one step at a time."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import keras
+import numpy as np
+
+from seqkit.export.state import State, remembers
+from seqkit.layers import Recurrent
+from seqkit.layers.explicit_state import ExplicitState, why_not_causal
+
+#: Parts of the names of layers that usually read several steps at once.
+_MIXING = ("Conv", "Pooling", "Attention", "Flatten", "Reshape", "Cropping", "Permute", "LogMel")
+
+
+class Obstacle(Exception):
+    """Why a model cannot stream, as the end of a sentence."""
+
+
+def require_fit(model: keras.Model) -> None:
+    """Raises an `Obstacle` for what can be seen from the model's layers."""
+    layers = model._flatten_layers()
+    for layer in layers:
+        if isinstance(layer, keras.layers.RNN):
+            raise Obstacle(f"{layer.name!r} is Keras's own layer; export seqkit.accelerate(model)")
+        if isinstance(layer, ExplicitState):
+            raise Obstacle("its state is already among its inputs and outputs")
+        if isinstance(layer, Recurrent) and (problem := why_not_causal(layer)):
+            raise Obstacle(f"the layer {layer.name!r} {problem}")
+    if not any(isinstance(layer, Recurrent) or remembers(layer) for layer in layers):
+        raise Obstacle("it has no recurrent layer, and so no state")
+
+
+def compare(model: keras.Model, steps: Iterable[Any], whole: Any) -> list[bool]:
+    """Raises an `Obstacle` unless `steps`, one after another, give the outputs for `whole`.
+
+    Returns whether each output has a value for every step, and not only for the last.
+    """
+    expected = [
+        np.asarray(x, np.float32) for x in keras.tree.flatten(model.predict_on_batch(whole))
+    ]
+    layers, step, found, carried = model._flatten_layers(), _Step(model), [], {}
+    tolerance = 0.05 if any(layer.compute_dtype.endswith("16") for layer in layers) else 1e-3
+    suspects = [
+        layer.name
+        for layer in layers
+        if any(word in type(layer).__name__ for word in _MIXING) and not remembers(layer)
+    ]
+    mixes = Obstacle(
+        "its steps meet outside seqkit's recurrent layers and causal convolutions"
+        + f", perhaps in {suspects}" * bool(suspects)
+    )
+    try:
+        for now in steps:
+            result = step.predict_on_batch({"inputs": now} | carried)
+            found.append([np.asarray(x, np.float32) for x in keras.tree.flatten(result["outputs"])])
+            carried = {"state": result["state"]}
+    except Exception as error:  # A layer that needs its whole sequence may raise anything.
+        if "initial_state" in str(error).partition("Arguments received")[0]:
+            raise Obstacle("a recurrent layer is given an initial_state") from error
+        raise mixes from error
+    timed = [last.shape != wanted.shape for last, wanted in zip(found[-1], expected, strict=True)]
+    for parts, wanted, is_timed in zip(zip(*found, strict=True), expected, timed, strict=True):
+        got = np.concatenate(parts, axis=1) if is_timed and parts[0].ndim > 1 else parts[-1]
+        if (
+            got.shape != wanted.shape
+            or np.abs(got - wanted).max() > tolerance * np.abs(wanted).max()
+        ):
+            raise mixes
+    return timed
+
+
+class _Step(keras.Model):
+    """One compiled step. Without a state, it is the first."""
+
+    def __init__(self, model: keras.Model) -> None:
+        super().__init__(autocast=False)
+        self.model, self.built, self.jit_compile = model, True, model.jit_compile
+
+    def call(self, given: dict[str, Any]) -> Any:
+        state = State(given.get("state"))
+        return {"outputs": state.run(self.model, given["inputs"]), "state": state.new}

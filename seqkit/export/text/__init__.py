@@ -1,0 +1,1 @@
+"""Text inside the graph, from builtin ops alone. Only the converter's process imports this."""

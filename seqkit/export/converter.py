@@ -45,6 +45,7 @@ def convert(
     for name, signature in described.items():
         sides = ([spec["name"] for spec in signature[side]] for side in ("inputs", "outputs"))
         file.arrange(name, *sides)
+    file.lead_with(next(name for name in described if name != "init"))
     return file.write(), described
 
 

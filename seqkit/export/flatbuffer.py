@@ -117,6 +117,14 @@ class File:
         graph.outputs = [graph.outputs[old.outputs.index(key)] for key in outputs]
         self.signatures[name] = Entry(graph, inputs, outputs)
 
+    def lead_with(self, name: str) -> None:
+        """Makes a signature the first graph, and the one that runs when none is named.
+
+        If the first graph has no ops, as "init" has none, LiteRT uses its fast kernels for none.
+        """
+        place = self.graphs.index(self.signatures[name].graph)
+        self.graphs[0], self.graphs[place] = self.graphs[place], self.graphs[0]
+
     def write(self, metadata: dict[str, Any] | None = None) -> bytes:
         """Equal constants are stored once. With `metadata`, inner tensors lose their names."""
         writer = _Writer(keep_names=metadata is None)

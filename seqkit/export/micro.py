@@ -1,6 +1,8 @@
 """What tflite-micro can run, and a trial in it."""
 
-from bisect import bisect_left
+import os
+import re
+import tempfile
 from collections.abc import Iterable, Sequence
 from importlib.util import find_spec
 from typing import Any
@@ -24,7 +26,7 @@ OPS = frozenset(
     STRIDED_SLICE SUB SUM TANH TRANSPOSE TRANSPOSE_CONV UNPACK ZEROS_LIKE
     """.split()  # noqa: SIM905
 )
-_ROOM, _GRAIN = 2**26, 1024
+_ROOM = 2**26
 
 
 def require_ops(ops: Iterable[str]) -> None:
@@ -41,13 +43,6 @@ def rehearse(content: bytes, metadata: dict[str, Any], calls: Sequence[Any]) -> 
         return None
     from tflite_micro import runtime
 
-    def fits(size: int) -> bool:
-        try:
-            runtime.Interpreter.from_bytes(content, arena_size=size)
-        except RuntimeError:
-            return False
-        return True
-
     interpreter = runtime.Interpreter.from_bytes(content, arena_size=_ROOM)
     step = metadata["signatures"]["step"]
     # The two interpreters round integers differently.
@@ -61,6 +56,13 @@ def rehearse(content: bytes, metadata: dict[str, Any], calls: Sequence[Any]) -> 
             gap = np.abs(interpreter.get_output(index) - wanted).max()
             if not gap <= tolerance * max(1, np.abs(wanted).max()):
                 raise ExportError(f"tflite-micro and LiteRT differ by {gap:.2g} in {spec['name']}.")
-    # It reports no size, but refuses an arena that is too small.
-    sizes = range(4 * _GRAIN, _ROOM, _GRAIN)
-    return sizes[bisect_left(sizes, True, key=fits)]
+    return _arena(interpreter)
+
+
+def _arena(interpreter: Any) -> int:
+    """It tells its arena's size only on standard error, which in a rehearsal is ours to take."""
+    with tempfile.TemporaryFile() as log:
+        os.dup2(log.fileno(), 2)
+        interpreter.print_allocations()
+        log.seek(0)
+        return int(re.findall(rb"Arena allocation total (\d+)", log.read())[0])

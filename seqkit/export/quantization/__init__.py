@@ -14,13 +14,14 @@ def quantized(
 ) -> bytes:
     """With 8-bit weights, and with integer activations too if there is an `exercise` to watch."""
     file, weights = File.read(content), Weights()
+    throughout = metadata["target"] == "micro"
     if exercise:
-        watched = [list(integers.needing_ranges(graph)) for graph in file.graphs]
+        watched = [list(integers.needing_ranges(graph, throughout)) for graph in file.graphs]
         ranges = calibration.ranges(file, watched, metadata, exercise)
     for graph in file.graphs:
         weights.shrink_tables(graph)
         if exercise:
-            integers.rewrite(graph, ranges, weights)
+            integers.rewrite(graph, ranges, weights, throughout)
         else:
             weights.shrink_products(graph)
     return file.write()

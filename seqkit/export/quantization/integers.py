@@ -1,11 +1,13 @@
-"""Rewrites a graph in integers: products in 8 bits, and the arithmetic between them in 16.
+"""Rewrites a graph so that its products take and give int8.
 
-A cell's memory needs the 16. Eight bits cannot hold a forget gate of 0.999, nor a small update
-to a large sum. Inputs, outputs and what a loop carries stay float32.
+With `throughout`, the arithmetic between them runs in int16, for processors that are slow at
+floats. A cell's memory needs the 16 bits: eight hold neither a forget gate of 0.999, nor a small
+update to a large sum. On a phone it stays float32, since LiteRT's int16 kernels are the slower.
+Inputs and outputs, the state among them, are always float32.
 """
 
-import os
 from collections.abc import Iterator, Mapping
+from itertools import chain
 
 import numpy as np
 
@@ -14,7 +16,6 @@ from seqkit.export.flatbuffer import Graph, Op, Scaling, Tensor
 from seqkit.export.quantization.calibration import Range
 from seqkit.export.quantization.weights import PRODUCTS, Weights, is_product
 
-MODE = os.environ.get("QMODE", "int16")
 #: Each op's version for 16 bits.
 _ARITHMETIC = {"ADD": 3, "SUB": 5, "MUL": 4, "LOGISTIC": 3, "TANH": 3}
 #: Ops that only move values, and so run in the type that arrives: where it does, and the version.
@@ -27,25 +28,29 @@ _MOVES = {
     "SPLIT": (1, 4),
     "SPLIT_V": (0, 2),
     "TRANSPOSE": (0, 5),
+    "UNPACK": (0, 4),
     "MAX_POOL_2D": (0, 3),
 }
 #: Ops that run in float32, and ask no more precision of their inputs than they are given.
 _NEUTRAL = {"WHILE", "DYNAMIC_UPDATE_SLICE", "GATHER", "SELECT", "SELECT_V2", "SHAPE", "FILL"}
-_NEUTRAL |= {"CONCATENATION", "PACK", "UNPACK", "REVERSE_V2", "PAD", "RELU", "REDUCE_MAX"}
+_NEUTRAL |= {"CONCATENATION", "PACK", "REVERSE_V2", "PAD", "RELU", "REDUCE_MAX"}
 # Sums in 16 bits get this much room to grow beyond what was seen. Larger values stay float.
 _GROWTH, _LARGEST = 4.0, 1024.0
 _SMALLEST = 1e-6
 
 
-def needing_ranges(graph: Graph) -> Iterator[Tensor]:
+def needing_ranges(graph: Graph, throughout: bool) -> Iterator[Tensor]:
     """The activations that `rewrite` may turn into integers."""
-    ops = [*filter(is_product, graph.ops), *(op for ops in _stretches(graph) for op in ops)]
+    stretches = _stretches(graph) if throughout else []
+    ops = chain(filter(is_product, graph.ops), *stretches)
     tensors = (tensor for op in ops for tensor in (*op.inputs, *op.outputs))
     return (tensor for tensor in dict.fromkeys(tensors) if tensor and tensor.data is None)
 
 
-def rewrite(graph: Graph, ranges: Mapping[Tensor, Range], weights: Weights) -> None:
-    _Rewriter(graph, ranges, weights).run()
+def rewrite(
+    graph: Graph, ranges: Mapping[Tensor, Range], weights: Weights, throughout: bool
+) -> None:
+    _Rewriter(ranges, weights).run(graph, _stretches(graph) if throughout else [])
 
 
 def _stretches(graph: Graph) -> list[list[Op]]:
@@ -67,20 +72,19 @@ def _stretches(graph: Graph) -> list[list[Op]]:
     return [
         [op for op in part if op.kind in _ARITHMETIC]
         for part in {id(part): part for part in parts.values()}.values()
-        if MODE != "float" and all(op.kind in possible and not op.keeps_precision for op in part)
+        if all(op.kind in possible and not op.keeps_precision for op in part)
     ]
 
 
 class _Rewriter:
-    def __init__(self, graph: Graph, ranges: Mapping[Tensor, Range], weights: Weights) -> None:
-        self.graph, self.ranges, self.weights = graph, ranges, weights
+    def __init__(self, ranges: Mapping[Tensor, Range], weights: Weights) -> None:
+        self.ranges, self.weights = ranges, weights
         self.ops: list[Op] = []
         #: For each float tensor that is now made as integers, or read so: its forms by type.
         self.forms: dict[Tensor, dict[str, Tensor]] = {}
 
-    def run(self) -> None:
-        graph = self.graph
-        arithmetic = {op for ops in _stretches(graph) if all(map(self._fits, ops)) for op in ops}
+    def run(self, graph: Graph, stretches: list[list[Op]]) -> None:
+        arithmetic = {op for ops in stretches if all(map(self._fits, ops)) for op in ops}
         for op in graph.ops:
             if is_product(op):
                 self._product(op)
@@ -114,24 +118,16 @@ class _Rewriter:
         self._make(op, "int8", _scaling(self.ranges[op.outputs[0]], "int8"))
 
     def _arithmetic(self, op: Op) -> None:
-        op.inputs = [self._read(tensor, MODE) for tensor in op.inputs]
+        op.inputs = [self._read(tensor, "int16") for tensor in op.inputs]
         op.version = _ARITHMETIC[op.kind]
         if op.kind in ("LOGISTIC", "TANH"):
-            if MODE == "int8":
-                return self._make(
-                    op,
-                    MODE,
-                    Scaling(np.array([1 / 128]), 0)
-                    if op.kind == "TANH"
-                    else Scaling(np.array([1 / 256]), -128),
-                )
             return self._make(op, "int16", Scaling(np.array([2.0**-15])))
         if op.kind != "MUL":
             op.options.potScaleInt16 = False
         # LiteRT aborts on a result whose unit is far finer than those of its terms.
         floor = max(tensor.scaling.scales[0] for tensor in op.inputs) * (op.kind != "MUL") * 2**-12
-        scaling = _scaling(self.ranges[op.outputs[0]], MODE)
-        self._make(op, MODE, scaling._replace(scales=np.maximum(scaling.scales, floor)))
+        scaling = _scaling(self.ranges[op.outputs[0]], "int16")
+        self._make(op, "int16", scaling._replace(scales=np.maximum(scaling.scales, floor)))
 
     def _move(self, op: Op) -> None:
         place, version = _MOVES[op.kind]

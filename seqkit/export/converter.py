@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from seqkit.errors import ExportError
-from seqkit.export import loop
+from seqkit.export import fourier, loop
 from seqkit.export.flatbuffer import File
 from seqkit.export.signature import Signature, Spec
 from seqkit.export.state import State
@@ -25,6 +25,8 @@ def convert(
     # From here on, this process only traces.
     backends.current().scan = loop.scan
     keras.layers.TimeDistributed.call = loop.time_distributed
+    if target == "micro":
+        keras.ops.rfft = fourier.rfft
     carrying = [signature for signature in signatures.values() if signature.carries]
     start = _Start(carrying[0], from_zeros=target == "micro") if carrying else None
     if start and target != "micro":

@@ -7,10 +7,10 @@ import numpy as np
 from keras import ops
 
 from seqkit.errors import InputError
+from seqkit.layers.precision import full_precision
 
-# TFLite's converter stores larger constants in 8 bits, and then rounds their inputs to 8 bits too.
-# A power spectrum spans far more than that.
-_LARGEST_CONSTANT = 1023
+# The triangles are mostly zeros. In blocks of this size they take a fifth of the room and the work.
+_LARGEST_BLOCK = 1023
 
 
 @keras.saving.register_keras_serializable("seqkit")
@@ -22,7 +22,8 @@ class LogMel(keras.Layer):
 
     Nothing is padded, so a recording in overlapping pieces gives the frames of the whole. The
     triangles peak at 1, evenly on HTK's mel scale, and a frame's energies add up to the mean
-    square of the sound between the first and the last peak. It computes in float32.
+    square of the sound between the first and the last peak. It computes in float32, in a
+    quantized file too.
 
     >>> LogMel()(ops.zeros((1, 16_000))).shape  # (1, 98, 40)
 
@@ -74,11 +75,13 @@ class LogMel(keras.Layer):
             self.compute_output_shape(inputs.shape)
         hann = np.hanning(self.window + 1)[:-1]
         hann *= np.sqrt(2 / (self.fft_length * np.sum(hann**2)))
-        frames = self._frames(inputs) * _constant(hann)
-        real, imaginary = ops.rfft(frames, self.fft_length)
-        power = real * real + imaginary * imaginary
-        parts = [power[:, :, bins] @ _constant(block) for bins, block in _blocks(self._triangles())]
-        return ops.log(ops.concatenate(parts, axis=-1) + self.floor)
+        blocks = _blocks(self._triangles())
+        with full_precision():
+            frames = self._frames(inputs) * _constant(hann)
+            real, imaginary = ops.rfft(frames, self.fft_length)
+            power = real * real + imaginary * imaginary
+            parts = [power[:, :, bins] @ _constant(block) for bins, block in blocks]
+            return ops.log(ops.concatenate(parts, axis=-1) + self.floor)
 
     def compute_output_shape(self, input_shape: tuple) -> tuple:
         batch, samples = input_shape
@@ -116,10 +119,10 @@ class LogMel(keras.Layer):
 
 
 def _blocks(triangles: np.ndarray) -> list[tuple[slice, np.ndarray]]:
-    """Neighbouring bands with the bins that they cover, each block too small to be quantized."""
+    """Neighbouring bands with the bins that they cover."""
     used = np.flatnonzero(triangles.any(axis=1))
     bins, half = slice(int(used[0]), int(used[-1]) + 1), triangles.shape[1] // 2
-    if triangles[bins].size <= _LARGEST_CONSTANT or not half:
+    if triangles[bins].size <= _LARGEST_BLOCK or not half:
         return [(bins, triangles[bins])]
     return _blocks(triangles[:, :half]) + _blocks(triangles[:, half:])
 

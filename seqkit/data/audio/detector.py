@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from seqkit.data.audio.decoding import Resampler, checked_rate, mono
+from seqkit.data.audio.rule import Arrays
 from seqkit.data.exported import Exported
 from seqkit.data.preprocessor import Run
 from seqkit.errors import SeqkitError
@@ -14,17 +15,12 @@ if TYPE_CHECKING:
 
 PIECE = 32
 """Steps that the network takes in one call when there is enough audio."""
-# Seconds. A word is over when the network has been quiet this long, or this long after its peak.
-_QUIET, _LONGEST = 0.22, 0.8
-# Evidence that counts as firing. Music and knocks often pass silence by less, and words seldom do.
-_FIRING = 2.0
 
 
 class Detector:
     """One stream. It holds the network's state and a fraction of a second of audio.
 
-    The network fires near the end of each word. The steps of one firing are pooled as those of a
-    clip are, and give a detection if a command reaches the threshold.
+    Each word that `Rule` finds gives a detection, if it is a command that reaches the threshold.
 
     >>> detector = task.detector(rate=48_000)
     >>> detector.feed(chunk)  # [{"time": 3.28, "label": "stop", "probability": 0.97}]
@@ -33,12 +29,14 @@ class Detector:
     def __init__(self, spotting: "CommandSpotting", run: Run, rate: int, threshold: float) -> None:
         self._spotting, self._run, self._threshold = spotting, run, threshold
         self._resampler = Resampler(checked_rate(rate, "the stream"), spotting.rate)
-        self._audio = np.zeros(spotting.context, np.float32)
+        self._stream = run.new_stream() if isinstance(run, Exported) else None
+        # A file keeps the context in its own state.
+        self._context = 0 if self._stream else spotting.context
+        self._audio = np.zeros(self._context, np.float32)
         self._state: np.ndarray | None = None
-        self._step_seconds = spotting.stride / spotting.rate
-        self._pooled: np.ndarray | None = None
-        self._steps = self._samples = self._peak = 0
-        self._fired, self._armed, self._finished = 0, True, False
+        self._rule = spotting.rule
+        self._memory: Arrays = self._rule.start()
+        self._steps, self._samples, self._finished = 0, 0, False
 
     def feed(self, chunk: Any) -> list[dict[str, Any]]:
         """The commands that `chunk`, of any length, completes.
@@ -50,7 +48,9 @@ class Detector:
 
     def finish(self) -> list[dict[str, Any]]:
         """Ends the stream, and returns a command that its last moments hold."""
-        return self._listen(np.zeros(0, np.float32), last=True) + self._close()
+        found = self._listen(np.zeros(0, np.float32), last=True)
+        last = self._rule.verdict(np, self._memory["pooled"], self._memory["since_peak"])
+        return found + self._commands(last)
 
     def _listen(self, samples: np.ndarray, last: bool) -> list[dict[str, Any]]:
         if self._finished:
@@ -60,44 +60,37 @@ class Detector:
         self._samples += len(samples)
         silence = np.zeros(last * (spotting.tail + spotting.stride - 1), np.float32)
         audio, found = np.concatenate([self._audio, samples, silence]), []
-        while (ready := (len(audio) - spotting.context) // spotting.stride) > 0:
-            # A quantized convolution rounds by the loudest sound in a call, so a file always
-            # takes one step. Otherwise its answers would depend on the chunks.
-            steps = 1 if ready < PIECE or isinstance(self._run, Exported) else PIECE
-            piece = audio[None, : spotting.context + steps * spotting.stride]
-            evidence, self._state = spotting.advance(self._run, piece, self._state)
-            found += [command for row in evidence[0] for command in self._take(row)]
+        while (ready := (len(audio) - self._context) // spotting.stride) > 0:
+            steps = 1 if ready < PIECE or self._stream else PIECE
+            for verdict in self._follow(audio[: self._context + steps * spotting.stride]):
+                self._steps += 1
+                found += self._commands(verdict)
             audio = audio[steps * spotting.stride :]
         self._audio = audio.copy()
         return found
 
-    def _take(self, evidence: np.ndarray) -> list[dict[str, Any]]:
-        """Follows the network by one step."""
-        self._steps += 1
-        if evidence.max() > _FIRING:
-            self._fired = self._steps
-            if self._armed:
-                pooled = evidence if self._pooled is None else self._pooled
-                self._peak = self._steps if evidence.max() >= pooled.max() else self._peak
-                self._pooled = np.maximum(pooled, evidence)
-        is_quiet = (self._steps - self._fired) * self._step_seconds > _QUIET
-        is_stuck = (self._steps - self._peak) * self._step_seconds > _LONGEST
-        if not (is_quiet or is_stuck):
+    def _follow(self, audio: np.ndarray) -> list[Arrays | None]:
+        """The rule's verdict at each step of `audio`. A file runs the rule itself."""
+        if self._stream:
+            verdict = self._stream.call(samples=audio)
+            self._memory = self._stream.state
+            return [verdict]
+        evidence, self._state = self._spotting.advance(self._run, audio[None], self._state)
+        verdicts = []
+        for row in evidence[0]:
+            verdict = None
+            if not self._rule.is_idle(self._memory, row):
+                verdict, self._memory = self._rule.follow(np, self._memory, row)
+            verdicts.append(verdict)
+        return verdicts
+
+    def _commands(self, verdict: Arrays | None) -> list[dict[str, Any]]:
+        """What the verdict at the latest step reports: one command, or none."""
+        if not verdict or (index := int(verdict["candidate"][0])) < 0:
             return []
-        # A firing that goes on is still the same word.
-        self._armed = is_quiet
-        return self._close()
-
-    def _close(self) -> list[dict[str, Any]]:
-        from scipy.special import softmax
-
-        pooled, self._pooled = self._pooled, None
+        if (probability := float(verdict["probability"][0])) < self._threshold:
+            return []
         spotting = self._spotting
-        if pooled is None or pooled.argmax() == spotting.unknown:
-            return []
-        probability = float(softmax(pooled).max())
-        if probability < self._threshold:
-            return []
-        time = min(self._peak * spotting.stride, self._samples) / spotting.rate
-        label = spotting.labels[pooled.argmax()]
-        return [{"time": time, "label": label, "probability": probability}]
+        peak = self._steps - round(float(verdict["seconds_ago"][0]) / self._rule.step_seconds)
+        time = min(peak * spotting.stride, self._samples) / spotting.rate
+        return [{"time": time, "label": spotting.labels[index], "probability": probability}]

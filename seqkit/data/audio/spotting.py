@@ -21,6 +21,7 @@ from seqkit.data.audio.clips import (
 )
 from seqkit.data.audio.decoding import Audio
 from seqkit.data.audio.detector import PIECE, Detector
+from seqkit.data.audio.rule import Rule, softmax
 from seqkit.data.classification import Classification
 from seqkit.data.exported import Exported
 from seqkit.data.labels import Label, label_key
@@ -56,7 +57,7 @@ class CommandSpotting(Classification):
     """For a network from "input" samples, "reset" and "state", to "output" logits and "state".
 
     A class's evidence at a step is its logit less that of silence. A clip's probabilities are the
-    softmax of each class's highest evidence.
+    softmax of each class's highest evidence. A file's signatures take the samples alone.
 
     Attributes:
         silence, unknown: The indices of those two classes in `labels`.
@@ -82,6 +83,14 @@ class CommandSpotting(Classification):
     tail: int = 0
     state_width: int = 0
 
+    @property
+    def rule(self) -> Rule:
+        return Rule(len(self.labels), self.unknown, self.stride / self.rate)
+
+    def steps(self, length: Any) -> Any:
+        """Those of a clip of `length` samples, with its tail. The length may be a tensor."""
+        return (length + (self.tail + self.stride - 1)) // self.stride
+
     def classes(self, clips: Sequence[Clip]) -> np.ndarray:
         """Each clip's index in `labels`. Noise is silence."""
         own = set(map(label_key, self.labels))
@@ -105,22 +114,34 @@ class CommandSpotting(Classification):
         self, run: Run, audio: np.ndarray, state: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
         """The evidence `(batch, steps, classes)` and the next state. A stream starts from None."""
-        outputs = run(self._inputs(audio, state))
+        reset = np.zeros((len(audio), (audio.shape[1] - self.context) // self.stride), bool)
+        if state is None:
+            reset[:, 0], state = True, np.zeros((len(audio), self.state_width), np.float32)
+        outputs = run({"input": audio, "reset": reset, "state": state})
         logits = np.asarray(outputs["output"], np.float32)
         return logits - logits[:, :, self.silence, None], np.asarray(outputs["state"])
 
+    def evidence(self, run: Run, samples: np.ndarray) -> np.ndarray:
+        """That of each step `(steps, classes)` of a new stream. Zeros fill the last one up."""
+        steps = -(-len(samples) // self.stride)
+        if isinstance(run, Exported):
+            stream, audio = run.new_stream(), np.pad(samples, (0, -len(samples) % self.stride))
+            return np.stack([stream.call(samples=x)["evidence"] for x in audio.reshape(steps, -1)])
+        return np.concatenate(list(self._pieces(run, [samples], steps, 1)), axis=1)[0, :steps]
+
     def classify(self, run: Run, clips: Iterable[np.ndarray], count: int) -> np.ndarray:
         """The probabilities for `count` clips of samples, few of which are held at a time."""
-        from scipy.special import softmax
-
-        rows = 1 if count == 1 or isinstance(run, Exported) else _ROWS
+        if isinstance(run, Exported):
+            found = [self._from_file(run, clip) for clip in clips]
+            return np.array(found, np.float32).reshape(count, len(self.labels))
+        rows = 1 if count == 1 else _ROWS
         evidence, numbered = np.zeros((count, len(self.labels)), np.float32), enumerate(clips)
         while batch := dict(islice(numbered, rows)):
             # A long clip goes alone, or the whole batch would wait for it.
             for index in [i for i in batch if len(batch[i]) > _LONG_SECONDS * self.rate]:
                 evidence[index] = self._pooled(run, [batch.pop(index)], 1)[0]
             evidence[list(batch)] = self._pooled(run, list(batch.values()), rows)
-        return softmax(evidence, axis=1)
+        return softmax(np, evidence)
 
     def probabilities(self, run: Run, inputs: Any) -> np.ndarray:
         return self._probabilities(run, unlabelled(inputs))
@@ -167,41 +188,60 @@ class CommandSpotting(Classification):
 
         return draw(self.confusion(run, *data), self.labels)
 
-    def probes(self) -> list[dict[str, np.ndarray]]:
-        """Silence, noise, and a sweep over faint noise, both quiet and clipped."""
-        time = np.arange(self.context + PIECE * self.stride) / self.rate
+    def synthetic_sounds(self) -> np.ndarray:
+        """Silence, noise, and a sweep over faint noise, both quiet and clipped: a piece of each."""
+        time = np.arange(PIECE * self.stride) / self.rate
         noise = np.random.default_rng(0).normal(0, 0.03, len(time))
         sweep = np.sin(2 * np.pi * (100 + 0.1 * self.rate * time / time[-1]) * time) + noise
-        sounds = [0 * noise, noise, 0.1 * sweep, np.clip(4 * sweep, -1, 1)]
-        probes = [self._inputs(sound[None].astype(np.float32), None) for sound in sounds]
-        step = probes[2]["input"][:, : self.context + self.stride]
-        return [*probes, self._inputs(step, np.full((1, self.state_width), 0.1, np.float32))]
+        return np.array([0 * noise, noise, 0.1 * sweep, np.clip(4 * sweep, -1, 1)], np.float32)
+
+    def trial(self, run: Run) -> dict[str, np.ndarray]:
+        sounds = self.synthetic_sounds()
+        clips = [*sounds[:3], sounds[3][: self.frame + 1], sounds[3][: self.frame - 1]]
+        return {
+            "probabilities": np.concatenate([self.classify(run, [clip], 1) for clip in clips]),
+            "evidence": self.evidence(run, sounds.ravel()),
+        }
+
+    def for_apps(self) -> dict[str, Any]:
+        names = ("labels", "silence", "unknown", "threshold", "stride", "tail")
+        return {"sample_rate": self.rate, **{name: getattr(self, name) for name in names}}
 
     def get_config(self) -> dict[str, Any]:
         return asdict(self)
 
-    def _inputs(self, audio: np.ndarray, state: np.ndarray | None) -> dict[str, np.ndarray]:
-        reset = np.zeros((len(audio), (audio.shape[1] - self.context) // self.stride), bool)
-        if state is None:
-            reset[:, 0], state = True, np.zeros((len(audio), self.state_width), np.float32)
-        return {"input": audio, "reset": reset, "state": state}
+    def _from_file(self, file: Exported, clip: np.ndarray) -> np.ndarray:
+        """A clip's probabilities. A file for a microcontroller has only its step."""
+        if "predict" in file.signatures:
+            samples = clip if len(clip) else np.zeros(1, np.float32)
+            return file.call("predict", samples=samples)["probabilities"]
+        if len(clip) < self.frame:
+            return np.eye(len(self.labels))[self.silence]
+        return softmax(np, self.evidence(file, np.pad(clip, (0, self.tail))).max(axis=0))
 
     def _pooled(self, run: Run, clips: list[np.ndarray], rows: int) -> np.ndarray:
         """Each class's highest evidence in each clip, from a batch of `rows`."""
         lengths = np.array([len(clip) for clip in clips], int)
-        steps = np.where(lengths < self.frame, 0, -(-(lengths + self.tail) // self.stride))
-        starts = range(0, steps.max(initial=0), PIECE)
+        steps = np.where(lengths < self.frame, 0, self.steps(lengths))
+        pooled = np.full((len(clips), len(self.labels)), -np.inf, np.float32)
+        pooled[:, self.silence] = 0
+        for index, evidence in enumerate(self._pieces(run, clips, steps.max(initial=0), rows)):
+            real = (index * PIECE + np.arange(PIECE) < steps[:, None])[:, :, None]
+            pooled = np.maximum(pooled, evidence.max(1, where=real, initial=-np.inf))
+        return pooled
+
+    def _pieces(
+        self, run: Run, clips: list[np.ndarray], steps: int, rows: int
+    ) -> Iterator[np.ndarray]:
+        """The evidence `(clips, PIECE, classes)` of each piece in turn, until `steps` are taken."""
+        starts, state = range(0, steps, PIECE), None
         audio = np.zeros((rows, self.context + len(starts) * PIECE * self.stride), np.float32)
         for row, clip in zip(audio, clips, strict=False):
             row[self.context :][: len(clip)] = clip[: len(row) - self.context]
-        pooled, state = np.full((len(clips), len(self.labels)), -np.inf, np.float32), None
-        pooled[:, self.silence] = 0
         for start in starts:
             piece = audio[:, start * self.stride :][:, : self.context + PIECE * self.stride]
             evidence, state = self.advance(run, np.ascontiguousarray(piece), state)
-            real = (start + np.arange(PIECE) < steps[:, None])[:, :, None]
-            pooled = np.maximum(pooled, evidence[: len(clips)].max(1, where=real, initial=-np.inf))
-        return pooled
+            yield evidence[: len(clips)]
 
     def _probabilities(self, run: Run, found: list[Audio]) -> np.ndarray:
         short: list[str] = []

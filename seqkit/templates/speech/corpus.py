@@ -6,10 +6,11 @@ import warnings
 from collections.abc import Sequence
 from itertools import compress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from seqkit.data.audio.clips import NOISE, SILENCE, UNKNOWN, Clip, report, special
+from seqkit.data.audio.clips import NOISE, SILENCE, UNKNOWN, Clip, report, special, validation_lists
 from seqkit.data.audio.spotting import CommandSpotting
 from seqkit.data.labels import find_classes, label_key
 from seqkit.data.splits import hold_out
@@ -83,6 +84,12 @@ def usable(clips: list[Clip], spotting: CommandSpotting) -> list[Clip]:
         cause = unreadable[0] if unreadable else f"{empty[0]} is blank or too short. Record more."
         raise InputError(f"No clip of {spotting.labels[lost[0]]!r} can be used. {cause}")
     return kept
+
+
+def listed(data: Sequence[Any], validation: Sequence[Any], spotting: CommandSpotting) -> list[Clip]:
+    """The validation clips that are given, or that the corpus lists. There may be none."""
+    sources = validation or validation_lists(data)
+    return usable(spotting.read(sources, "validation"), spotting) if sources else []
 
 
 def split(

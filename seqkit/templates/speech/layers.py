@@ -14,7 +14,6 @@ _SMOOTHING = 0.01
 _SETTLING = 0.8
 
 
-@keras.saving.register_keras_serializable("seqkit")
 class Streamed(ExplicitState):
     """For a model with more samples than steps, which Keras cannot trace at an unknown length."""
 

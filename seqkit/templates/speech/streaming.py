@@ -47,7 +47,8 @@ def measured(model: keras.Model, spotting: CommandSpotting) -> tuple[Geometry, C
 
 def require_streaming(spotting: CommandSpotting, run: Run) -> None:
     """Refuses a network whose detections would depend on how a stream is cut into chunks."""
-    audio, size = spotting.probes()[2]["input"], spotting.context + spotting.stride
+    sweep, size = spotting.synthetic_sounds()[2], spotting.context + spotting.stride
+    audio = np.pad(sweep, (spotting.context, 0), "reflect")[None]
     whole, state, steps = spotting.advance(run, audio, None)[0], None, []
     for step in range(PIECE // 4):
         evidence, state = spotting.advance(run, audio[:, step * spotting.stride :][:, :size], state)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from seqkit.data.audio.clips import Clip, ClipReader, validation_lists
+from seqkit.data.audio.clips import Clip, ClipReader
 from seqkit.data.audio.detector import Detector
 from seqkit.data.audio.spotting import CommandSpotting
 from seqkit.data.labels import Label
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     import keras
     from matplotlib.figure import Figure
 
+    from seqkit.export import Gauge, Signature
     from seqkit.layers import LogMel
 
 # By default, training takes this many scenes, times the number of clips to this power.
@@ -138,8 +139,7 @@ class SpeechCommands(Template):
             raise InputError("There are no clips of commands. Add a folder of clips for each one.")
         corpus.require_every_command(train, spotting)
         train = corpus.usable(train, spotting)
-        if listed := validation or validation_lists(data):
-            held_out = corpus.usable(spotting.read(listed, "validation"), spotting)
+        if held_out := corpus.listed(data, validation, spotting):
             corpus.report_overlap(train, held_out)
             return spotting, train, held_out
         return spotting, *corpus.split(train, spotting, config.validation_share, config.seed)
@@ -188,6 +188,18 @@ class SpeechCommands(Template):
             counts = confusion_matrix(true, predicted, len(self.labels))
             self.tracked.log_figure(draw(counts, self.labels), "confusion.png")
         return history
+
+    def signatures(self) -> dict[str, Signature]:
+        from seqkit.templates.speech.signatures import signatures
+
+        return signatures(self.model, self.preprocessor)
+
+    def gauge(self, data: tuple[Any, ...], validation: tuple[Any, ...]) -> Gauge:
+        from seqkit.templates.speech.gauge import gauge
+
+        spotting = self.preprocessor
+        clips = corpus.listed(data, validation, spotting) or self.prepare(data, (), spotting)[2]
+        return gauge(spotting, clips)
 
     @cached_property
     def _log_mel(self) -> LogMel:

@@ -10,6 +10,7 @@ from typing import Any
 from seqkit.data.files import files_in, read_text
 from seqkit.data.tables import as_list, is_frame
 from seqkit.data.texts import TextReader, is_iterable
+from seqkit.data.tokenizer import utf8
 from seqkit.errors import InputError
 
 _MAX_HELD_OUT = 1_000_000  # characters
@@ -36,8 +37,8 @@ def read_prompts(inputs: Any) -> list[str]:
 
 
 def tidy(text: str) -> str:
-    """One kind of line end, and one Unicode form for each accent."""
-    return unicodedata.normalize("NFC", re.sub(r"\r\n?", "\n", text))
+    """One Unicode form for each accent, only what a file can read, and one kind of line end."""
+    return re.sub(r"\r\n?", "\n", utf8(unicodedata.normalize("NFC", text)).decode())
 
 
 def split_off_end(text: str, share: float) -> tuple[str, str]:

@@ -30,6 +30,11 @@ def utf8(text: str) -> bytes:
     return text.encode(errors="replace").replace(b"\0", b"")
 
 
+def unpadded(text: np.ndarray) -> bytes:
+    """A text that an exported file has written."""
+    return text.tobytes().rstrip(b"\0")
+
+
 def words(text: str) -> list[bytes]:
     """Normalized UTF-8, cut at ASCII white space and around each ASCII punctuation mark."""
     return _WORD.findall(utf8(normalize(text)))

@@ -12,6 +12,7 @@ from seqkit.kernels.sweep import Options, Tensors
 Sweep = Callable[[Any, Tensors, Options], tuple[Any, Any, list[Any]]]
 
 _interceptor: ContextVar[Sweep | None] = ContextVar("interceptor", default=None)
+_whole_rows: ContextVar[bool] = ContextVar("whole_rows", default=False)
 
 
 @contextmanager
@@ -24,7 +25,19 @@ def intercept(function: Sweep) -> Iterator[None]:
         _interceptor.reset(token)
 
 
+@contextmanager
+def whole_rows() -> Iterator[None]:
+    """Promises that no row in this block is padded or packed, which spares masks and resets."""
+    token = _whole_rows.set(True)
+    try:
+        yield
+    finally:
+        _whole_rows.reset(token)
+
+
 def sweep(layer: Any, given: Tensors, options: Options) -> tuple[Any, Any, list[Any]]:
+    if _whole_rows.get():
+        given = given._replace(mask=None, reset=None, fresh=[])
     if function := _interceptor.get():
         return function(layer, given, options)
     return engine.run(layer.cell, given, options)

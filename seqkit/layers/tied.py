@@ -139,6 +139,12 @@ class TiedEmbedding(SampledTable):
         return super().get_config() | {"scale": self.scale, "smoothing": self.smoothing}
 
 
+def tied_embedding(model: keras.Model) -> TiedEmbedding:
+    """The one among a model's own layers."""
+    (embedding,) = (layer for layer in model.layers if isinstance(layer, TiedEmbedding))
+    return embedding
+
+
 @keras.saving.register_keras_serializable("seqkit")
 def given_loss(targets: Tensor, losses: Tensor) -> Tensor:
     """The Keras loss for a model whose output is its loss."""

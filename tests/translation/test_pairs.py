@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from seqkit.data.translation.packing import END, PackedPairs, Pairs
 from seqkit.data.translation.pairs import PairReader
-from seqkit.data.translation.translating import Sentences
+from seqkit.data.translation.sentences import Sentences
 from seqkit.errors import DataWarning, InputError
 from seqkit.templates.translation.lexicon import translation_table
 

@@ -11,7 +11,7 @@ from scipy.special import log_softmax
 
 import seqkit
 from seqkit.data.translation.packing import END, PackedPairs, Pairs
-from seqkit.data.translation.translating import Sentences
+from seqkit.data.translation.sentences import Sentences
 from seqkit.errors import DataWarning, InputError
 from seqkit.templates import Translation
 

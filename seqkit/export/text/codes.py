@@ -25,6 +25,11 @@ def unclosed(values: tf.Tensor) -> tf.Tensor:
     return values[: tf.maximum(tf.size(values) - 1, 1)]
 
 
+def written(codes: tf.Tensor) -> tf.Tensor:
+    """An output's bytes."""
+    return tf.cast(unclosed(codes), tf.uint8)
+
+
 def looked_up(table: np.ndarray, places: tf.Tensor) -> tf.Tensor:
     """`table[places]`. Integers are widened after the lookup, so the file holds them narrow."""
     found = take(tf.constant(table), places)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import count
-from typing import Any, Self
+from typing import Any
 
 import keras
 from keras import ops
@@ -14,6 +14,7 @@ from seqkit.errors import InputError
 from seqkit.layers import Bidirectional, Recurrent, StepDropout, TiedEmbedding
 from seqkit.layers.dense import Dense
 from seqkit.layers.explicit_state import Piece, carried_width
+from seqkit.layers.tied import tied_embedding
 
 
 class Wiring:
@@ -80,23 +81,34 @@ class Wiring:
 _VECTORS = ("vectors", "keys", "values")
 
 
-def signatures(model: keras.Model) -> dict[str, keras.Model]:
-    """The two models that a search runs, with the weights of `model`."""
+def search_models(model: keras.Model) -> dict[str, keras.Model]:
+    """The two models that a search runs on Keras, with the weights of `model`."""
     source, tokens = (keras.Input((None,), dtype="int32", name=n) for n in ("source", "tokens"))
-    embedding = target_embedding(model)
+    embedding = tied_embedding(model)
     given = {name: keras.Input((None, embedding.size), name=name) for name in ("keys", "values")}
     given |= {"source": source, "tokens": tokens}
     step = DecodeStep(embedding, model.get_layer("decoder"))
     given["state"] = keras.Input((None, step.state_width), name="state")
+    first = ops.repeat(ops.zeros_like(source[:, :1, None], "float32"), step.state_width, axis=2)
+    encoded = {**model.get_layer("encoder")(source), "state": first}
     return {
-        "encode": keras.Model({"source": source}, model.get_layer("encoder")(source)),
+        "encode": keras.Model({"source": source}, encoded),
         "decode_step": keras.Model(given, step(**given)),
     }
 
 
-def target_embedding(model: keras.Model) -> TiedEmbedding:
-    (embedding,) = (layer for layer in model.layers if isinstance(layer, TiedEmbedding))
-    return embedding
+def decoder_inputs(
+    embedding: TiedEmbedding, tokens: Tensor, allowed: Tensor, keys: Tensor, values: Tensor
+) -> dict[str, Tensor]:
+    """For one step of the decoder, with a row for each beam."""
+    ids = ops.reshape(tokens, (-1, 1))
+    return dict(ids=ids, vectors=embedding(ids), keys=keys, values=values, allowed=allowed)
+
+
+def predictions(embedding: TiedEmbedding, outputs: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+    """After that step, each row's log-probabilities, and the attention."""
+    logits = embedding(ops.reshape(outputs["features"], (-1, embedding.size)), reverse=True)
+    return ops.log_softmax(logits), ops.cast(outputs["attention"], "float32")
 
 
 @keras.saving.register_keras_serializable("seqkit")
@@ -128,30 +140,29 @@ class BothEnds(keras.Layer):
         return tuple(keras.KerasTensor(x.shape, self.compute_dtype) for x in (queries, allowed))
 
 
-@keras.saving.register_keras_serializable("seqkit")
 class DecodeStep(keras.Layer):
     """One token further for each beam. A sentence's beams share its keys and values."""
 
     def __init__(self, embedding: TiedEmbedding, decoder: keras.Model, **kwargs: Any) -> None:
         super().__init__(**{**kwargs, "autocast": False})
         self.embedding, self.decoder = embedding, decoder
-        self.state_width = state_width(decoder)
+        recurrent = (layer for layer in decoder.layers if isinstance(layer, Recurrent))
+        self.state_width = sum(map(carried_width, recurrent))
         self.built = True
 
     def call(
         self, tokens: Tensor, state: Tensor, source: Tensor, keys: Tensor, values: Tensor
     ) -> dict[str, Tensor]:
-        shape = ops.shape(tokens)
-        ids = ops.reshape(tokens, (-1, 1))
-        allowed = ops.logical_and(ops.not_equal(source, PAD)[:, None], (tokens >= 0)[:, :, None])
-        given = {"ids": ids, "vectors": self.embedding(ids), "keys": keys, "values": values}
-        piece = Piece(ops.reshape(state, (-1, self.state_width)), ops.equal(ids, END))
-        outputs, state = piece.run(self.decoder, given | {"allowed": allowed})
-        logits = self.embedding(outputs["features"][:, 0], reverse=True)
+        shape, real = ops.shape(tokens), ops.not_equal(source, PAD)
+        allowed = ops.broadcast_to(real[:, None], (*shape, ops.shape(source)[1]))
+        given = decoder_inputs(self.embedding, tokens, allowed, keys, values)
+        piece = Piece(ops.reshape(state, (-1, self.state_width)), ops.equal(given["ids"], END))
+        outputs, state = piece.run(self.decoder, given)
+        scores, attention = predictions(self.embedding, outputs)
         return {
-            "log_probabilities": ops.reshape(ops.log_softmax(logits), (*shape, logits.shape[-1])),
+            "log_probabilities": ops.reshape(scores, (*shape, self.embedding.tokens)),
             "state": ops.reshape(state, (*shape, self.state_width)),
-            "attention": ops.cast(outputs["attention"], "float32"),
+            "attention": attention,
         }
 
     def compute_output_spec(self, tokens: Any, state: Any, source: Any, **_: Any) -> Any:
@@ -160,19 +171,6 @@ class DecodeStep(keras.Layer):
         return {
             n: keras.KerasTensor((*tokens.shape, w)) for n, w in zip(names, widths, strict=True)
         }
-
-    def get_config(self) -> dict[str, Any]:
-        parts = {name: getattr(self, name) for name in ("embedding", "decoder")}
-        return super().get_config() | keras.saving.serialize_keras_object(parts)
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Self:
-        restore = keras.saving.deserialize_keras_object
-        return cls(**config | {name: restore(config[name]) for name in ("embedding", "decoder")})
-
-
-def state_width(decoder: keras.Model) -> int:
-    return sum(carried_width(layer) for layer in decoder.layers if isinstance(layer, Recurrent))
 
 
 def _stack(hook: str, layers: Any, causal: bool = False) -> list[keras.Layer]:

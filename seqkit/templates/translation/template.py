@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import random
 import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -12,9 +13,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from seqkit.data.splits import hold_out
+from seqkit.data.translation.decoders import MAX_TOKENS
 from seqkit.data.translation.packing import PackedPairs, Pairs
 from seqkit.data.translation.pairs import Pair, PairReader
-from seqkit.data.translation.translating import MAX_TOKENS, Sentences, Translating
+from seqkit.data.translation.sentences import Sentences
+from seqkit.data.translation.translating import Translating
 from seqkit.errors import DataWarning, InputError
 from seqkit.options import option
 from seqkit.templates.base import Sample, Template, require_plain
@@ -25,9 +28,12 @@ if TYPE_CHECKING:
     import keras
     from matplotlib.figure import Figure
 
+    from seqkit.export import Gauge, Signature
     from seqkit.layers import TiedEmbedding
 
 _MAX_HELD_OUT, _RATE = 2_000, 4e-3
+# The source subwords on which an export is scored, and those on which it is calibrated.
+_SCORED, _CALIBRATED = 7_000, 600
 _CELLS = {"lstm": "LSTM", "gru": "GRU"}
 
 
@@ -109,9 +115,9 @@ class Translation(Template):
     @cached_property
     def deployed(self) -> dict[str, keras.Model]:
         """The models "encode" and "decode_step"."""
-        from seqkit.templates.translation.network import signatures
+        from seqkit.templates.translation.network import search_models
 
-        return signatures(self.model)
+        return search_models(self.model)
 
     def n_best(self, inputs: Any, **options: Any) -> list[list[tuple[str, float]]]:
         """For each input, up to `n_best` different translations with their scores, best first."""
@@ -211,28 +217,25 @@ class Translation(Template):
             made = (self.build_tokenizer([pair[side] for pair in pairs]) for side in (0, 1))
             source, target = (require_plain("build_tokenizer", one, Sentences) for one in made)
             preprocessor = Translating(source, target, reader)
-        train = self._encode(preprocessor, pairs, "training")
+        train = self._encode(preprocessor, pairs, "training")[1]
         if is_new:
             preprocessor = replace(preprocessor, ratio=train.tokens / sum(map(len, train.sources)))
         self._size(partial(_sized, tokens=train.tokens), ("epochs", "batch_tokens", "weight_decay"))
-        return preprocessor, train, self._encode(preprocessor, held_out, "validation")
+        return preprocessor, train, self._encode(preprocessor, held_out, "validation")[1]
 
     def train(
         self, train: Pairs, validation: Pairs, callbacks: list[keras.callbacks.Callback]
     ) -> dict[str, list[float]]:
         import keras
 
-        from seqkit.layers.tied import given_loss
-        from seqkit.templates.translation.network import target_embedding
+        from seqkit.layers.tied import given_loss, tied_embedding
         from seqkit.training.dataset import fit_batches
         from seqkit.training.keep_best import KeepBest
         from seqkit.training.schedule import WarmThenDecay
 
-        config, model, step = self.config, self.model, self.deployed["decode_step"].input
-        widths = {"state_width": step["state"].shape[-1], "memory_width": step["keys"].shape[-1]}
-        self._preprocessor = replace(self.preprocessor, **widths)
+        config, model = self.config, self.model
         wanted = keras.Input((None,), dtype="int32", name="next")
-        losses = target_embedding(model)(model.get_layer("features").output, targets=wanted)
+        losses = tied_embedding(model)(model.get_layer("features").output, targets=wanted)
         trainer = keras.Model({**model.input, "next": wanted}, losses)
         trainer.compile(self.build_optimizer(), given_loss)
         batches, held_out = (
@@ -250,6 +253,30 @@ class Translation(Template):
         callbacks = [WarmThenDecay(), keep_best, *callbacks]
         return fit_batches(trainer, batches, config.epochs or 0, callbacks)
 
+    def signatures(self) -> dict[str, Signature]:
+        from seqkit.templates.translation.signatures import signatures
+
+        task = self.preprocessor
+        return signatures(self.model, task.source, task.target, task.ratio)
+
+    def gauge(self, data: tuple[Any, ...], validation: tuple[Any, ...]) -> Gauge:
+        from seqkit.export import Gauge
+
+        task = self.preprocessor
+        pairs = task.reader.pairs(*validation or data)
+        pairs = pairs if validation else self._split(pairs)[1]
+        pairs = random.Random(0).sample(pairs, min(len(pairs), _MAX_HELD_OUT))
+        pairs, encoded = self._encode(task, pairs, "validation")
+        ends = np.cumsum(list(map(len, encoded.sources)))
+        scored, few = (pairs[: 1 + np.searchsorted(ends, n)] for n in (_SCORED, _CALIBRATED))
+        return Gauge(
+            lambda run: task.predict(run, [source for source, _ in few]),
+            lambda run: task.evaluate(run, scored),
+            ["bleu"],
+            max_loss=0.7,
+            count=len(scored),
+        )
+
     def _recurrent(self) -> Any:
         from seqkit import layers
 
@@ -257,7 +284,10 @@ class Translation(Template):
         kind = getattr(layers, _CELLS[self.config.cell])
         return kind(self.config.units, return_sequences=True, **options)
 
-    def _encode(self, preprocessor: Translating, pairs: list[Pair], role: str) -> Pairs:
+    def _encode(
+        self, preprocessor: Translating, pairs: list[Pair], role: str
+    ) -> tuple[list[Pair], Pairs]:
+        """The pairs that are not too long, and their ids."""
         sources = preprocessor.source.ids(source for source, _ in pairs)
         targets = preprocessor.target.ids(target for _, target in pairs)
         limit = self.config.max_length
@@ -274,7 +304,8 @@ class Translation(Template):
                 DataWarning,
                 stacklevel=4,
             )
-        return Pairs(list(compress(sources, fits)), list(compress(targets, fits)))
+        encoded = Pairs(list(compress(sources, fits)), list(compress(targets, fits)))
+        return list(compress(pairs, fits)), encoded
 
     def _split(self, pairs: list[Pair]) -> tuple[list[Pair], list[Pair]]:
         share = min(self.config.validation_share, _MAX_HELD_OUT / len(pairs))

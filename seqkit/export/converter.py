@@ -47,6 +47,10 @@ def convert(
     for name, signature in described.items():
         sides = ([spec["name"] for spec in signature[side]] for side in ("inputs", "outputs"))
         file.arrange(name, *sides)
+        inputs = file.signatures[name].graph.inputs
+        for spec, tensor in zip(signature["inputs"], inputs, strict=True):
+            if spec["capacity"]:
+                tensor.shape = [length or spec["capacity"] for length in spec["shape"]]
     file.lead_with(next(name for name in described if name != "init"))
     return file.write(), described
 

@@ -6,11 +6,17 @@ from typing import Any, NamedTuple
 
 
 class Spec(NamedTuple):
-    """An input. `None` in the shape is a free length."""
+    """An input. `None` in the shape is a free length.
+
+    Attributes:
+        capacity: The free length until a runtime resizes it. LiteRT.js never does, so an input
+            that can be padded sets the most that a browser may pass.
+    """
 
     shape: tuple[int | None, ...]
     dtype: str
     description: str
+    capacity: int | None = None
 
 
 @dataclass(frozen=True)

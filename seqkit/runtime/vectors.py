@@ -11,7 +11,7 @@ Arrays = dict[str, np.ndarray]
 
 _KEPT = 8
 #: By `quantize`. Processors round differently, and an 8-bit product magnifies that.
-_TOLERANCES = {"none": 1e-3, "dynamic": 0.05, "int8": 0.1}
+TOLERANCES = {"none": 1e-3, "dynamic": 0.05, "int8": 0.1}
 
 
 def shortened(outputs: Arrays) -> dict[str, list[Any]]:
@@ -40,7 +40,7 @@ def replayed(
 
 def failure(model: Exported, metadata: Mapping[str, Any]) -> str | None:
     """The first stored answer that the file does not give here."""
-    tests, tolerance = metadata["tests"], _TOLERANCES[metadata["quantize"]]
+    tests, tolerance = metadata["tests"], TOLERANCES[metadata["quantize"]]
     for test, (_, outputs) in zip(tests, replayed(model, tests), strict=True):
         for name, found in shortened(outputs).items():
             got, wanted = (np.array(values, float) for values in (found, test["outputs"][name]))

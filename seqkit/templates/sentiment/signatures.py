@@ -7,7 +7,12 @@ import keras
 from seqkit.data import Tokenizer
 from seqkit.export import Signature, Spec
 
-_TEXT = Spec((None,), "uint8", "UTF-8, after NFKC, case folding and NFKC again. Zeros are padding.")
+_TEXT = Spec(
+    (None,),
+    "uint8",
+    "UTF-8, after NFKC, case folding and NFKC again. Zeros are padding.",
+    capacity=16384,
+)
 _EXAMPLES = ("naïve, 日本語 🙂", "a synthetic sentence, of about the length of a short review.")
 
 

@@ -11,8 +11,9 @@ import numpy as np
 
 from seqkit.data.clicks.order import clocks, newest_last, pauses, sort_keys
 from seqkit.data.clicks.visits import Visits, as_id
+from seqkit.data.notices import warn
 from seqkit.data.tables import Column, as_list, is_frame, read_table
-from seqkit.data.timeseries.layout import Layout, warn
+from seqkit.data.timeseries.layout import Layout
 from seqkit.data.timeseries.numbers import looks_missing
 from seqkit.errors import InputError
 

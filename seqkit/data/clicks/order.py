@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from seqkit.data.notices import warn
 from seqkit.data.tables import plain
-from seqkit.data.timeseries.layout import Layout, find_all, warn
+from seqkit.data.timeseries.layout import Layout, find_all
 from seqkit.data.timeseries.numbers import as_text, looks_numeric
 from seqkit.data.timeseries.time_columns import find_time, read_times, share_of
 from seqkit.data.timeseries.times import DAY, HOUR, SECOND, looks_dated

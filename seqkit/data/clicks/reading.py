@@ -17,9 +17,9 @@ from seqkit.data.clicks.logs import LogReader
 from seqkit.data.clicks.visits import Id, Visits, as_id
 from seqkit.data.corpus import names_file
 from seqkit.data.files import files_in, read_lines
+from seqkit.data.notices import warn
 from seqkit.data.tables import as_list, is_frame
 from seqkit.data.texts import is_iterable
-from seqkit.data.timeseries.layout import warn
 from seqkit.data.timeseries.times import looks_dated
 from seqkit.errors import InputError
 

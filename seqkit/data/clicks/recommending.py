@@ -13,10 +13,10 @@ import numpy as np
 from seqkit.data.clicks.catalogue import Catalogue, best, rank_of
 from seqkit.data.clicks.reading import VisitReader, as_visit, split_lines
 from seqkit.data.clicks.visits import Id, Visits, as_id
+from seqkit.data.notices import warn
 from seqkit.data.preprocessor import Preprocessor, Run
 from seqkit.data.tables import as_list, is_frame
 from seqkit.data.texts import is_iterable
-from seqkit.data.timeseries.layout import warn
 from seqkit.errors import InputError, SeqkitError
 from seqkit.options import Options, option
 

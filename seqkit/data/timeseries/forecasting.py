@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from seqkit.data.notices import warn
 from seqkit.data.preprocessor import Preprocessor, Run
 from seqkit.data.timeseries import anomalies as detection
 from seqkit.data.timeseries.intervals import widening
-from seqkit.data.timeseries.layout import warn
 from seqkit.data.timeseries.series import Series, SeriesReader
 from seqkit.data.timeseries.windows import Windows, prepare, spread_of
 from seqkit.errors import InputError

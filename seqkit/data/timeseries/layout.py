@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import re
-import warnings
 from dataclasses import dataclass
 
 from seqkit.data.tables import Column
-from seqkit.errors import DataWarning
 
 
 @dataclass(frozen=True)
@@ -29,7 +27,3 @@ def find_all(chosen: str | None, option: str, names: list[str], source: str) -> 
     """The places of the columns that an option lists, with commas between them."""
     parts = [] if not chosen else [chosen] if chosen in names else chosen.split(",")
     return [Column(option, (), part.strip()).find(names, source) for part in parts]
-
-
-def warn(message: str) -> None:
-    warnings.warn(message, DataWarning, stacklevel=2)

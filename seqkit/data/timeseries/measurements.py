@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from seqkit.data.notices import warn
 from seqkit.data.tables import Column, read_measurements
 from seqkit.data.timeseries.headers import is_data, is_header
-from seqkit.data.timeseries.layout import Layout, find_all, places_of, warn
+from seqkit.data.timeseries.layout import Layout, find_all, places_of
 from seqkit.data.timeseries.numbers import as_text, read_numbers
 from seqkit.data.timeseries.time_columns import (
     CALENDAR_NAMES,

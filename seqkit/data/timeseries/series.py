@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from seqkit.data.notices import warn
 from seqkit.data.tables import as_list, is_frame
 from seqkit.data.timeseries.clock import Clock
-from seqkit.data.timeseries.layout import Layout, warn
+from seqkit.data.timeseries.layout import Layout
 from seqkit.data.timeseries.measurements import measure, read_file
 from seqkit.data.timeseries.numbers import looks_numeric
 from seqkit.data.timeseries.times import Times

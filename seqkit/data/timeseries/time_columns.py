@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from seqkit.data.notices import warn
 from seqkit.data.timeseries import times as timing
-from seqkit.data.timeseries.layout import Layout, find_all, places_of, warn
+from seqkit.data.timeseries.layout import Layout, find_all, places_of
 from seqkit.data.timeseries.numbers import as_text, looks_numeric, read_numbers
 from seqkit.data.timeseries.times import Times
 from seqkit.errors import InputError

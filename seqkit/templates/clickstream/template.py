@@ -14,7 +14,7 @@ import numpy as np
 from seqkit.data.clicks.catalogue import Catalogue
 from seqkit.data.clicks.recommending import Recommending, Visit
 from seqkit.data.clicks.visits import Visits
-from seqkit.data.timeseries.layout import warn
+from seqkit.data.notices import warn
 from seqkit.errors import InputError
 from seqkit.templates.base import Sample, Template
 from seqkit.templates.clickstream.config import ClickstreamConfig

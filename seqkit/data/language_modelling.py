@@ -1,5 +1,6 @@
 """Everything between raw text and a language model's scores or words, except the network."""
 
+import codecs
 import math
 import warnings
 import zlib
@@ -11,13 +12,13 @@ import numpy as np
 
 from seqkit import decoding
 from seqkit.data.corpus import read_prompts, read_texts
+from seqkit.data.exported import Exported
+from seqkit.data.language_networks import ROWS, FileNetwork, KerasNetwork, Network
 from seqkit.data.preprocessor import Preprocessor, Run
 from seqkit.data.vocabulary import VOCABULARIES, Vocabulary
 from seqkit.errors import InputError
 from seqkit.options import option
 
-# The lengths in which text is read, and the rows of a batch of prompts. Each shape compiles once.
-_PIECES, _ROWS = (256, 16, 1), 16
 _MANY_UNKNOWN = 0.1
 
 
@@ -30,7 +31,7 @@ class Generation(decoding.Sampling):
 
 @dataclass(frozen=True)
 class LanguageModelling(Preprocessor):
-    """For a network `with_state`, from int32 ids to the logits of each next one.
+    """For a network from int32 ids to the logits of each next one.
 
     Every text is read after a line end, so its first token is predicted too.
     """
@@ -42,19 +43,24 @@ class LanguageModelling(Preprocessor):
 
     tokens: str
     vocabulary: Vocabulary
-    state_width: int = 0
 
     def encode(self, text: str) -> np.ndarray:
         """The ids that the network reads: a line end, and then the text."""
-        return self.vocabulary.encode("\n" + text)
+        return self.vocabulary.after_line_end(text)
 
-    def log_probabilities(self, run: Run, text: str) -> np.ndarray:
-        """The natural logarithm of each token's probability, given those before it."""
-        return self._scores(run, self.encode(_one(text)))
+    def log_probabilities(self, run: Run, text: str, *, stepwise: bool = False) -> np.ndarray:
+        """The natural logarithm of each token's probability, given those before it.
+
+        Args:
+            stepwise: Whether a file reads the text through "step", as it does when it writes.
+        """
+        network = self._network(run)
+        return _scores(network, network.encode(_one(text)), stepwise)
 
     def evaluate(self, run: Run, *data: Any) -> dict[str, float]:
-        texts = [self.encode(text) for text in read_texts(*data)]
-        loss = -float(np.concatenate([self._scores(run, ids) for ids in texts]).mean(dtype=float))
+        network = self._network(run)
+        texts = [network.encode(text) for text in read_texts(*data)]
+        loss = -float(np.concatenate([_scores(network, ids) for ids in texts]).mean(dtype=float))
         unknown = float(np.mean(np.concatenate([ids[1:] == 0 for ids in texts])))
         if unknown > _MANY_UNKNOWN:
             warnings.warn(
@@ -75,8 +81,8 @@ class LanguageModelling(Preprocessor):
     def predict(self, run: Run, inputs: Any, **options: Any) -> list[str]:
         how, prompts = Generation.create(options), read_prompts(inputs)
         texts: list[str] = []
-        for start in range(0, len(prompts), _ROWS):
-            batch = prompts[start : start + _ROWS]
+        for start in range(0, len(prompts), ROWS):
+            batch = prompts[start : start + ROWS]
             # The first, empty row keeps the columns when nothing is generated.
             texts += map(
                 "".join, zip([""] * len(batch), *self._write(run, batch, how), strict=True)
@@ -90,93 +96,91 @@ class LanguageModelling(Preprocessor):
             for prompt, more in zip(prompts, self.predict(run, prompts, **options), strict=True)
         ]
 
-    def probes(self) -> list[dict[str, np.ndarray]]:
-        rng = np.random.default_rng(0)
-        states = [None, None, *rng.uniform(0, 0.5, (2, 1, self.state_width)).astype(np.float32)]
-        return [
-            self._argument(rng.integers(len(self.vocabulary), size=(1, length)), state)
-            for length, state in zip((1, 75, 1, 9), states, strict=True)
-        ]
+    def trial(self, run: Run) -> dict[str, np.ndarray]:
+        network, rng = self._network(run), np.random.default_rng(0)
+        text = self.vocabulary.decode(rng.integers(len(self.vocabulary), size=40))
+        ids = network.encode(_one(f"{text} É\n日 ?"))
+        return {
+            "ids": ids,
+            "text": np.array(list(network.spelled(ids.tolist()))),
+            "read": np.concatenate(list(network.logits(ids, stepwise=False))),
+            "step": np.concatenate(list(network.logits(ids, stepwise=True))),
+        }
+
+    def for_apps(self) -> dict[str, Any]:
+        return {"tokens": self.tokens, "line_end": self.vocabulary.line_end, "normalization": "NFC"}
 
     def get_config(self) -> dict[str, Any]:
-        pieces = self.vocabulary.pieces
-        return {"tokens": self.tokens, "pieces": pieces, "state_width": self.state_width}
+        return {"tokens": self.tokens, "pieces": self.vocabulary.pieces}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        vocabulary = VOCABULARIES[config["tokens"]](config["pieces"])
-        return cls(config["tokens"], vocabulary, config["state_width"])
+        return cls(config["tokens"], VOCABULARIES[config["tokens"]](config["pieces"]))
 
-    def _argument(self, ids: np.ndarray, state: np.ndarray | None) -> dict[str, np.ndarray]:
-        reset = np.zeros(ids.shape, bool)
-        if state is None:
-            reset[:, 0], state = True, np.zeros((len(ids), self.state_width), np.float32)
-        return {"input": ids.astype(np.int32), "reset": reset, "state": state}
-
-    def _scores(self, run: Run, ids: np.ndarray) -> np.ndarray:
-        scores, state, size = np.empty(len(ids) - 1, np.float32), None, _PIECES[0]
-        for start in range(0, len(scores), size):
-            targets = ids[start + 1 : start + 1 + size]
-            result = run(self._argument(np.resize(ids[start : start + size], (1, size)), state))
-            logits, state = result["output"][0, : len(targets)], result["state"]
-            logits = logits - logits.max(axis=1, keepdims=True)
-            chosen = logits[np.arange(len(targets)), targets]
-            scores[start : start + size] = chosen - np.log(np.exp(logits, out=logits).sum(axis=1))
-        return scores
+    def _network(self, run: Run) -> Network:
+        if isinstance(run, Exported):
+            return FileNetwork(run)
+        return KerasNetwork(run, self.vocabulary)
 
     def _write(self, run: Run, prompts: list[str], how: Generation) -> Iterator[list[str]]:
         """What each prompt's text gains at each step."""
 
-        def step(tokens: np.ndarray, state: Any) -> tuple[np.ndarray, np.ndarray]:
-            argument = self._argument(tokens[:, None], state)
-            result = run(argument | {"reset": unread[:, None].copy()})
-            unread[:] = False
-            logits = np.array(result["output"][:, 0], np.float32)
+        def known(tokens: np.ndarray, state: Any) -> tuple[np.ndarray, Any]:
+            logits, state = step(tokens, state)
+            logits = np.array(logits, np.float32)
             logits[:, 0] = -np.inf  # The unknown token has no text.
-            return logits, result["state"]
+            return logits, state
 
         # A space belongs to the subword after it, so the model must not see it alone.
         heads = [p.removesuffix(" ") if self.tokens == "subword" else p for p in prompts]
-        read = [self._read(run, self.encode(head)) for head in heads]
-        read += read[:1] * (_ROWS - len(read) if len(read) > 1 else 0)
-        tokens, state, unread = map(np.concatenate, zip(*read, strict=True))
+        network = self._network(run)
+        step, tokens, state = network.begin([network.encode(head) for head in heads])
         writers = [
-            _Writer(self.vocabulary.decoder(head), prompt[len(head) :], how.stop)
-            for head, prompt in zip(heads, prompts, strict=True)
+            _Writer(network, token, self._has_gap(prompt), how.stop)
+            for token, prompt in zip(tokens, prompts, strict=False)
         ]
-        keys = [zlib.crc32(prompt.encode(errors="replace")) for prompt in prompts]
-        for chosen in decoding.sample(step, tokens, state, how, keys):
+        keys = [zlib.crc32(prompt.encode()) for prompt in prompts]
+        for chosen in decoding.sample(known, tokens, state, how, keys):
             yield [writer.add(token) for writer, token in zip(writers, chosen, strict=True)]
             if all(writer.stopped for writer in writers):
                 return
 
-    def _read(self, run: Run, ids: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The last token, the state before it, and whether it is the first one too."""
-        state, start = None, 0
-        for size in _PIECES:
-            while start + size < len(ids):
-                state = run(self._argument(ids[None, start : start + size], state))["state"]
-                start += size
-        last = self._argument(ids[None, -1:], state)
-        return ids[-1:], last["state"], last["reset"][0]
+    def _has_gap(self, prompt: str) -> bool:
+        """Whether a prompt already ends with the space that the next token may bring."""
+        if self.tokens == "word":
+            return prompt[-1:].isspace()
+        return self.tokens == "subword" and prompt.endswith(" ")
 
 
 class _Writer:
     """Turns one row's tokens into text, until it has written `stop`."""
 
-    def __init__(self, decode: Any, given: str, stop: str | None) -> None:
-        self.decode, self.given, self.stop = decode, given, stop
-        self.stopped, self._recent = False, ""
+    def __init__(self, network: Network, latest: int, has_gap: bool, stop: str | None) -> None:
+        self.stop, self.stopped, self._recent = stop, False, ""
+        self._network, self._latest, self._given = network, latest, b" " * has_gap
+        self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
 
     def add(self, token: int) -> str:
-        text = "" if self.stopped else self.decode(token).removeprefix(self.given)
-        self.given = ""
+        if self.stopped:
+            return ""
+        text = self._decode(self._network.spelled([self._latest, token]).removeprefix(self._given))
+        self._latest, self._given = token, b""
         if self.stop and text:
             before = self._recent[-len(self.stop) :]
             head, found, _ = (before + text).partition(self.stop)
             self.stopped, self._recent = bool(found), head + found
             text = self._recent[len(before) :]
         return text
+
+
+def _scores(network: Network, ids: np.ndarray, stepwise: bool = False) -> np.ndarray:
+    scores, start = np.empty(len(ids) - 1, np.float32), 0
+    for logits in network.logits(ids[:-1], stepwise):
+        now, start = slice(start, start + len(logits)), start + len(logits)
+        logits = logits - logits.max(axis=1, keepdims=True)
+        chosen = logits[np.arange(len(logits)), ids[1:][now]]
+        scores[now] = chosen - np.log(np.exp(logits, out=logits).sum(axis=1))
+    return scores
 
 
 def _one(prompt: Any) -> str:

@@ -100,7 +100,14 @@ class ExactTokenizer(Tokenizer):
     """Keeps case and white space, so the `vocabulary` entries of a text's ids join up to it.
 
     A word begins with a space only if the text has one there.
+
+    Attributes:
+        strings: What each id writes. No text holds a NUL character, so none is written.
     """
+
+    def __init__(self, pieces: Sequence[str]) -> None:
+        super().__init__(pieces)
+        self.strings = [piece.replace(b"\0", b"") for piece in self.vocabulary]
 
     @staticmethod
     def _split(text: str) -> Iterable[bytes]:

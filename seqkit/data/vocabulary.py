@@ -1,22 +1,27 @@
 """Words, characters and subwords that turn back into text, for models that write."""
 
-import codecs
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import repeat
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise, repeat
 from typing import Self
 
 import numpy as np
 
-from seqkit.data.tokenizer import ExactTokenizer
+from seqkit.data.tokenizer import ExactTokenizer, utf8
 
 UNKNOWN = "<unk>"
 
 
 class Vocabulary(ABC):
-    """Id 0 stands for any token that is not among `pieces`. A line end is a token."""
+    """Id 0 stands for any token that is not among `pieces`. A line end is a token.
+
+    Attributes:
+        strings: The UTF-8 that each id writes.
+    """
+
+    strings: list[bytes]
 
     def __init__(self, pieces: Sequence[str]) -> None:
         self.pieces = list(pieces)
@@ -26,31 +31,42 @@ class Vocabulary(ABC):
     def learn(cls, text: str, size: int) -> Self:
         """At most `size` ids."""
 
-    @abstractmethod
-    def __len__(self) -> int: ...
+    def __len__(self) -> int:
+        return len(self.strings)
 
     @abstractmethod
     def encode(self, text: str) -> np.ndarray:
         """int32 ids."""
 
-    @abstractmethod
-    def decoder(self, before: str = "") -> Callable[[int], str]:
-        """A function that is given each id in turn, and returns what it adds to the text."""
+    def after_line_end(self, text: str) -> np.ndarray:
+        """The ids of a line end, and then of the text."""
+        return self.encode("\n" + text)
+
+    @property
+    def line_end(self) -> int:
+        return int(self.after_line_end("")[0])
+
+    def spelled(self, ids: Sequence[int]) -> bytes:
+        """What the other ids add to a text that ends with the first."""
+        return b"".join(self.strings[index] for index in ids[1:])
 
     def lost(self, text: str) -> float:
         """The share of a text's tokens that are unknown, line ends and its own marks aside."""
         return 0.0
 
     def decode(self, ids: Iterable[int]) -> str:
-        return "".join(map(self.decoder(), ids))
+        return self.spelled([self.line_end, *ids]).decode(errors="replace")
 
 
 class Characters(Vocabulary):
     """The most frequent Unicode characters."""
 
+    _unknown = "\ufffd"
+
     def __init__(self, pieces: Sequence[str]) -> None:
         super().__init__(pieces)
         self._ids = {piece: index for index, piece in enumerate(self.pieces, 1)}
+        self.strings = list(map(utf8, [self._unknown, *self.pieces]))
 
     @classmethod
     def learn(cls, text: str, size: int) -> Self:
@@ -58,14 +74,8 @@ class Characters(Vocabulary):
         del counts["\n"]
         return cls(["\n", *sorted(counts, key=lambda piece: (-counts[piece], piece))][: size - 1])
 
-    def __len__(self) -> int:
-        return len(self.pieces) + 1
-
     def encode(self, text: str) -> np.ndarray:
         return np.fromiter(map(self._ids.get, self._split(text), repeat(0)), np.int32)
-
-    def decoder(self, before: str = "") -> Callable[[int], str]:
-        return lambda index: self.pieces[index - 1] if index else "\ufffd"
 
     def lost(self, text: str) -> float:
         counts = Counter(self._split(text))
@@ -86,15 +96,11 @@ class Characters(Vocabulary):
 class Words(Characters):
     """The most frequent runs of characters between white space, exactly as they are written."""
 
-    def decoder(self, before: str = "") -> Callable[[int], str]:
-        def add(index: int) -> str:
-            nonlocal before
-            word = self.pieces[index - 1] if index else UNKNOWN
-            joins = word == "\n" or not before or before[-1].isspace()
-            before = word
-            return word if joins else f" {word}"
+    _unknown = UNKNOWN
 
-        return add
+    def spelled(self, ids: Sequence[int]) -> bytes:
+        end = self.line_end
+        return b"".join(b" " * (end not in pair) + self.strings[pair[1]] for pair in pairwise(ids))
 
     @classmethod
     def _count(cls, text: str) -> Counter[str]:
@@ -115,21 +121,15 @@ class Subwords(Vocabulary):
 
     def __init__(self, pieces: Sequence[str]) -> None:
         super().__init__(pieces)
-        self._tokenizer = ExactTokenizer(pieces)
+        self.tokenizer = ExactTokenizer(pieces)
+        self.strings = self.tokenizer.strings
 
     @classmethod
     def learn(cls, text: str, size: int) -> Self:
         return cls(ExactTokenizer.learn(text.split("\n"), size).pieces)
 
-    def __len__(self) -> int:
-        return len(self._tokenizer)
-
     def encode(self, text: str) -> np.ndarray:
-        return self._tokenizer.encode([text])[0]
-
-    def decoder(self, before: str = "") -> Callable[[int], str]:
-        decode = codecs.getincrementaldecoder("utf-8")("replace").decode
-        return lambda index: decode(self._tokenizer.vocabulary[index])
+        return self.tokenizer.encode([text])[0]
 
 
 VOCABULARIES: dict[str, type[Vocabulary]] = {"word": Words, "char": Characters, "subword": Subwords}

@@ -13,8 +13,6 @@ class Sentences(ExactTokenizer):
 
     def __init__(self, pieces: Sequence[str]) -> None:
         super().__init__(pieces)
-        #: What each id writes.
-        self.strings = [piece.replace(b"\0", b"") for piece in self.vocabulary]
         self.strings[END] = b""
 
     def ids(self, sentences: Iterable[str]) -> list[np.ndarray]:

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from seqkit.data import LanguageModelling
+from seqkit.data import LanguageModelling, Run
 from seqkit.data.corpus import read_texts, split_off_end
+from seqkit.data.texts import MAX_CHARACTERS
 from seqkit.data.vocabulary import VOCABULARIES, Vocabulary
 from seqkit.errors import InputError
 from seqkit.options import option
@@ -23,6 +24,7 @@ from seqkit.templates.language_model.sample import synthetic_sentences
 if TYPE_CHECKING:
     import keras
 
+    from seqkit.export import Gauge, Signature
     from seqkit.layers import TiedEmbedding
 
 _CELLS = {"lstm": "LSTM", "gru": "GRU", "elman": "SimpleRNN"}
@@ -32,6 +34,8 @@ _EMBEDDING_NORM, _EMBEDDING_SCALE = 1.5, 2.0
 _FEW_LOST, _MOST_LOST = 0.02, 0.5
 # Validation text is read in lanes of at least this many tokens, so that the cuts hardly show.
 _VALIDATION_LANE, _VALIDATION_LANES = 4_096, 32
+# The tokens on which an export is scored, and those that it takes a step at a time.
+_SCORED, _STEPPED = 8_000, 2_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,6 +102,11 @@ class LanguageModel(Template):
         from seqkit.layers import with_state
 
         return with_state(self.model)
+
+    def run(self, batch: Any, signature: str | None = None) -> Any:
+        """A batch without "state" is given one of zeros."""
+        shape = len(batch["input"]), self.deployed.input["state"].shape[1]
+        return super().run({"state": np.zeros(shape, np.float32)} | batch, signature)
 
     def generate(self, prompt: Any = "", **options: Any) -> str:
         """The text that follows `prompt`.
@@ -190,17 +199,14 @@ class LanguageModel(Template):
     ) -> dict[str, list[float]]:
         import keras
 
-        from seqkit.layers.tied import TiedEmbedding, given_loss
+        from seqkit.layers.tied import given_loss, tied_embedding
         from seqkit.training import TruncatedBPTT
         from seqkit.training.keep_best import KeepBest
         from seqkit.training.schedule import WarmThenDecay
 
         config, model = self.config, self.model
-        width = self.deployed.input["state"].shape[1]
-        self._preprocessor = replace(self.preprocessor, state_width=width)
-        (embedding,) = (layer for layer in model.layers if isinstance(layer, TiedEmbedding))
         targets = keras.Input((None,), dtype="int32")
-        losses = embedding(model.get_layer("features").output, targets=targets)
+        losses = tied_embedding(model)(model.get_layer("features").output, targets=targets)
         trainer = TruncatedBPTT(keras.Model([model.input, targets], losses), config.window)
         trainer.compile(self.build_optimizer(), given_loss)
 
@@ -221,6 +227,38 @@ class LanguageModel(Template):
             verbose=0,
             callbacks=[WarmThenDecay(), keep_best, *callbacks],
         ).history
+
+    def signatures(self) -> dict[str, Signature]:
+        from seqkit.templates.language_model.signatures import signatures
+
+        return signatures(self.model, self.preprocessor.vocabulary)
+
+    def gauge(self, data: tuple[Any, ...], validation: tuple[Any, ...]) -> Gauge:
+        from seqkit.export import Gauge
+
+        task, text = self.preprocessor, "".join(read_texts(*validation or data))
+        text = text if validation else split_off_end(text, self.config.validation_share)[1]
+        text = text[:MAX_CHARACTERS]
+        tokens = len(task.encode(text))
+        long, short = (text[: math.ceil(len(text) * n / tokens)] for n in (_SCORED, _STEPPED))
+
+        def perplexity(run: Run, text: str, stepwise: bool) -> float:
+            scores = task.log_probabilities(run, text, stepwise=stepwise)
+            return float(np.exp(-scores.mean(dtype=float)))
+
+        def score(run: Run) -> dict[str, float]:
+            """A file quantizes "read" and "step" apart, so each is judged."""
+            read, stepped = perplexity(run, long, False), perplexity(run, short, True)
+            return {"perplexity": read, "step_perplexity": stepped}
+
+        return Gauge(
+            lambda run: [perplexity(run, short, stepwise) for stepwise in (False, True)],
+            score,
+            ["perplexity", "step_perplexity"],
+            max_loss=0.03,
+            is_error=True,
+            count=tokens,
+        )
 
     def _arguments(self, data: Any) -> tuple[Any, ...]:
         # A list is read as in `fit`: lines, unless they are all the names of files.

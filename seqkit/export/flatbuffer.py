@@ -144,7 +144,9 @@ class File:
             model.metadata = [stored]
         model.buffers = [_Buffer(data) for data in writer.buffers]
         model.operatorCodes = [_code(*key) for key in writer.codes]
-        return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
+        builder = _Builder()
+        builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
+        return bytes(builder.Output())
 
 
 def _tensor(model: Any, packed: Any) -> Tensor:
@@ -210,7 +212,10 @@ class _Writer:
     def _tensor(self, tensor: Tensor) -> Any:
         packed = schema.TensorT()
         packed.type = getattr(schema.TensorType, tensor.dtype.upper())
-        packed.shape, packed.shapeSignature = tensor.shape, tensor.free
+        packed.shape, packed.shapeSignature = (
+            None if shape is None else np.array(shape, "<i4")
+            for shape in (tensor.shape, tensor.free)
+        )
         packed.isVariable, packed.name = (
             tensor.is_variable,
             (self._keep_names and tensor.name) or None,
@@ -221,6 +226,19 @@ class _Writer:
             found.scale, found.quantizedDimension = scaling.scales.astype("<f4"), scaling.axis
             found.zeroPoint = np.full(len(scaling.scales), scaling.zero, "<i8")
         return packed
+
+
+class _Builder(flatbuffers.Builder):
+    """Stores equal shapes, scales and zero points once. They can be a tenth of a small file."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._vectors: dict[tuple[str, bytes], int] = {}
+
+    def CreateNumpyVector(self, x: np.ndarray) -> int:
+        if (key := (x.dtype.str, x.tobytes())) not in self._vectors:
+            self._vectors[key] = super().CreateNumpyVector(x)
+        return self._vectors[key]
 
 
 class _Buffer(NamedTuple):

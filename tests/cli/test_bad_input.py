@@ -46,9 +46,16 @@ FILES = {
         ("predict notes data/test.rows", "test.rows"),
         ("predict notes ./reviews", "no file or folder reviews"),
         ("predict notes reviews/", "no file or folder reviews"),
-        ("export notes --out m.tflite --quantize int8", "int8 is not supported"),
+        ("export notes --out m.tflite --quantize int4", "got 'int4'"),
+        ("export notes --out m.tflite --quantize int8 --data gone.csv", "no file or folder gone"),
+        ("export notes --out m.tflite --target watch", "got 'watch'"),
+        ("export notes --out m.tflite --target micro --quantize dynamic", "no dynamic-range"),
         ("export notes --out good.csv", "does not end in .tflite"),
         ("export good.csv --out m.tflite", "is a file"),
+        ("inspect absent.tflite", "no file or folder absent.tflite"),
+        ("inspect notes", "is a folder"),
+        ("inspect good.csv --code swift", "not a TFLite file"),
+        ("inspect good.csv --code swift --json", "Choose one"),
     ],
 )
 def test_one_message(command, message, seqkit, monkeypatch):

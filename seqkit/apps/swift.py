@@ -1,0 +1,311 @@
+"""Writes a Swift class for the SignatureRunner of LiteRT on iOS."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from seqkit.apps.interface import Constant, Interface, Method, Test, Value
+from seqkit.apps.spelling import block, comment, listed, paragraphs, quoted
+
+_TYPES = {
+    "float32": "Float",
+    "float64": "Double",
+    "int32": "Int32",
+    "int64": "Int64",
+    "int16": "Int16",
+    "uint8": "UInt8",
+    "bool": "Bool",
+    "string": "String",
+}
+_NORMALIZATIONS = {
+    "NFC": ["precomposedStringWithCanonicalMapping"],
+    "NFD": ["decomposedStringWithCanonicalMapping"],
+    # This is NFKC by its definition.
+    "NFKC": ["decomposedStringWithCompatibilityMapping", "precomposedStringWithCanonicalMapping"],
+    "NFKD": ["decomposedStringWithCompatibilityMapping"],
+    "case folding": ["folding(options: .caseInsensitive, locale: nil)"],
+}
+
+_OPENING = """
+private let interpreter: Interpreter
+private var runners: [String: SignatureRunner] = [:]
+private var shapes: [String: [String: [Int]]] = [:]
+
+init(modelPath: String, options: Interpreter.Options? = nil) throws {
+    interpreter = try Interpreter(modelPath: modelPath, options: options)
+}
+
+struct Failure: Error, CustomStringConvertible {
+    let description: String
+}
+
+/// A tensor's values, row by row, and its shape.
+struct Shaped<Element> {
+    var values: [Element]
+    var shape: [Int]
+}
+"""
+
+_CALLS = """
+fileprivate struct Packed {
+    let data: Data
+    let shape: [Int]
+
+    func unpacked<Element>() -> [Element] {
+        data.withUnsafeBytes { Array($0.bindMemory(to: Element.self)) }
+    }
+
+    func shaped<Element>() -> Shaped<Element> { Shaped(values: unpacked(), shape: shape) }
+}
+
+fileprivate func call(_ signature: String, _ inputs: [String: Packed]) throws -> [String: Packed] {
+    let runner = try runners[signature] ?? interpreter.signatureRunner(with: signature)
+    runners[signature] = runner
+    var data: [String: Data] = [:]
+    for name in runner.inputs {
+        guard let input = inputs[name] else { throw Failure(description: "\\(name) is missing.") }
+        if shapes[signature]?[name] != input.shape {
+            try runner.resizeInput(named: name, toShape: Tensor.Shape(input.shape))
+            shapes[signature, default: [:]][name] = input.shape
+        }
+        data[name] = input.data
+    }
+    try runner.invoke(with: data)
+    var results: [String: Packed] = [:]
+    for name in runner.outputs {
+        let tensor = try runner.output(named: name)
+        results[name] = Packed(data: tensor.data, shape: tensor.shape.dimensions)
+    }
+    return results
+}
+
+// -1 stands for the length that fits.
+fileprivate func packed<Element>(_ values: [Element], _ shape: [Int]) throws -> Packed {
+    let free = values.count / shape.reduce(1) { $0 * max($1, 1) }
+    let lengths = shape.map { $0 < 0 ? free : $0 }
+    guard !values.isEmpty, values.count == lengths.reduce(1, *) else {
+        throw Failure(description: "\\(values.count) values do not fill the shape \\(shape).")
+    }
+    return Packed(data: values.withUnsafeBytes { Data($0) }, shape: lengths)
+}
+"""
+
+_ENCODED = """
+// UTF-8 rows, padded with zeros.
+fileprivate func encoded(_ texts: [String], _ shape: [Int]) throws -> Packed {
+    let rows: [[UInt8]] = texts.map { normalized($0).utf8.filter { $0 != 0 } }
+    let longest = rows.reduce(1) { max($0, $1.count) }
+    let width = shape[shape.count - 1] < 0 ? longest : shape[shape.count - 1]
+    guard longest <= width else {
+        throw Failure(description: "A text has \\(longest) bytes, and the limit is \\(width).")
+    }
+    let bytes = rows.flatMap { $0 + [UInt8](repeating: 0, count: width - $0.count) }
+    return try packed(bytes, Array(shape.dropLast()) + [width])
+}
+"""
+
+_DECODED = """
+fileprivate func decoded(_ text: Packed) -> [String] {
+    let bytes: [UInt8] = text.unpacked()
+    let width = text.shape[text.shape.count - 1]
+    return (0..<(text.shape.count == 1 ? 1 : text.shape[0])).map { row in
+        String(decoding: bytes[(row * width)...].prefix(width).filter { $0 != 0 }, as: UTF8.self)
+    }
+}
+"""
+
+_STREAM = """
+fileprivate let model: %s
+fileprivate var parts: [String: Packed]
+
+/// Begins a new sequence.
+mutating func reset() throws {
+    parts = try model.firstState()
+}
+"""
+
+_SELECT = """
+/// Keeps these rows of the state, in this order: one for each beam. They may repeat.
+mutating func select(rows: [Int]) {
+    parts = parts.mapValues { part in
+        let width = part.data.count / part.shape[0]
+        var data = Data()
+        for row in rows { data.append(part.data[(row * width)..<((row + 1) * width)]) }
+        return Packed(data: data, shape: [rows.count] + part.shape.dropFirst())
+    }
+}
+"""
+
+_SELF_TEST = """
+var latest: [String: Packed] = %s
+func run(_ signature: String, _ inputs: [String: Packed]) throws {
+    latest.merge(try call(signature, latest.merging(inputs) { $1 })) { $1 }
+}
+func expect<Element>(_ name: String, _ number: (Element) -> Double, _ wanted: [Double]) throws {
+    let found = (latest[name]!.unpacked() as [Element]).prefix(wanted.count).map(number)
+    let limit = %s * wanted.reduce(1) { abs($1) > $0 ? abs($1) : $0 }
+    func near(_ y: Double, _ x: Double) -> Bool { x.isNaN ? !y.isFinite : abs(y - x) <= limit }
+    guard found.elementsEqual(wanted, by: near) else {
+        throw Failure(description: "The file gives \\(found) for \\(name), not \\(wanted).")
+    }
+}
+"""
+
+
+def write(interface: Interface) -> str:
+    """The source of one Swift file."""
+    steps = [f".{part}" for step in interface.normalization for part in _NORMALIZATIONS[step]]
+    normalized = block(
+        "private func normalized(_ text: String) -> String {", ["\n    ".join(["text", *steps])]
+    )
+    body = paragraphs(
+        _OPENING,
+        "\n".join(map(_constant, interface.constants)),
+        *(_result(method) for method in interface.methods if len(method.outputs) > 1),
+        *(_method(method) for method in interface.methods if not method.carries),
+        _stream(interface) if interface.state else "",
+        _self_test(interface) if interface.tests else "",
+        _CALLS,
+        paragraphs(normalized, _ENCODED) * interface.takes_text,
+        _DECODED * interface.gives_text,
+    )
+    return paragraphs(
+        "// Written by `seqkit inspect --code swift`. Write it again after each export.",
+        "import Foundation\nimport TensorFlowLite",
+        "/// Use it, and its streams, from one thread at a time.\n"
+        + block(f"final class {interface.name} {{", [body]),
+    )
+
+
+def _result(method: Method) -> str:
+    fields = (f"{_documentation([v.summary])}let {v.name}: {_type(v)}" for v in method.outputs)
+    return block(f"struct {method.result} {{", fields)
+
+
+def _method(method: Method) -> str:
+    owner = "model." * method.carries
+    inputs = _dictionary([f"{_string(v.key)}: {owner}{_passed(v)}" for v in method.inputs])
+    inputs = f"parts.merging({inputs}) {{ $1 }}" if method.carries else inputs
+    lines = [f"let results = try {owner}call({_string(method.key)}, {inputs})"]
+    lines += ["for name in parts.keys { parts[name] = results[name] }"] * method.carries
+    notes = [method.description]
+    notes += [f"- Parameter {v.name}: {v.summary}" for v in method.inputs if v.summary]
+    if len(method.outputs) == 1:
+        [output] = method.outputs
+        result, value = _type(output), _received(output, owner)
+        notes.append(output.summary and f"- Returns: {output.summary}")
+    else:
+        result = method.result if method.outputs else "Void"
+        fields = [f"{v.name}: {_received(v, owner)}" for v in method.outputs]
+        value = _call(result, fields)
+    parameters = [f"{v.name}: {_type(v)}" for v in method.inputs]
+    opening = f"{'mutating ' * method.carries}{_call(f'func {method.name}', parameters)}"
+    body = block(f"{opening} throws -> {result} {{", [*lines, f"return {value}"])
+    return _documentation(notes) + body
+
+
+def _stream(interface: Interface) -> str:
+    first = 'call("init", [:])' if interface.has_init else _dictionary(map(_zeros, interface.state))
+    methods = (_method(method) for method in interface.methods if method.carries)
+    body = paragraphs(_STREAM % interface.name, *methods, _SELECT * interface.has_beams)
+    return paragraphs(
+        "/// One sequence. It is a value, so a copy goes on from here on its own.\n"
+        + block("struct Stream {", [body]),
+        block(
+            "func newStream() throws -> Stream {", ["try Stream(model: self, parts: firstState())"]
+        ),
+        block("fileprivate func firstState() throws -> [String: Packed] {", [f"try {first}"]),
+    )
+
+
+def _zeros(part: Value) -> str:
+    zero = "false" if part.dtype == "bool" else 0
+    values = f"[{_TYPES[part.dtype]}](repeating: {zero}, count: {math.prod(part.shape)})"
+    return f"{_string(part.key)}: packed({values}, {list(part.shape)})"
+
+
+def _self_test(interface: Interface) -> str:
+    opening = _SELF_TEST % ("try firstState()" if interface.state else "[:]", interface.tolerance)
+    lines = (line for test in interface.tests for line in _expectation(test, interface.state))
+    return "/// Throws unless the file gives, on this device, the answers stored in it.\n" + block(
+        "func selfTest() throws {", [opening.strip(), *lines]
+    )
+
+
+def _expectation(test: Test, state: list[Value]) -> list[str]:
+    inputs = [
+        f"{_string(key)}: packed({_array(x)} as [{_TYPES[x.dtype.name]}], {list(x.shape)})"
+        for key, x in test.inputs.items()
+    ]
+    lines = [f"try run({_string(test.method.key)}, {_dictionary(inputs)})"]
+    for value in test.method.outputs + state * test.method.carries:
+        number = "x ? 1 : 0" if value.dtype == "bool" else "Double(x)"
+        conversion = f"{{ (x: {_TYPES[value.dtype]}) in {number} }}"
+        wanted = _array(np.array(test.outputs[value.key]))
+        lines.append(f"try expect({_string(value.key)}, {conversion}, {wanted})")
+    return lines
+
+
+def _constant(constant: Constant) -> str:
+    name, kind, value = constant
+    own = "Int" if kind == "int32" else _TYPES[kind]
+    if isinstance(value, list):
+        return listed(f"static let {name}: [{own}] = [", (_literal(x, kind) for x in value), "]")
+    return f"static let {name}: {own} = {_literal(value, kind)}"
+
+
+def _type(value: Value) -> str:
+    scalar = _TYPES[value.dtype]
+    forms = {"scalar": scalar, "array": f"[{scalar}]", "shaped": f"Shaped<{scalar}>"}
+    return (forms | {"text": "String", "texts": "[String]"})[value.form]
+
+
+def _passed(value: Value) -> str:
+    name, shape = value.name, list(value.shape)
+    return {
+        "scalar": f"packed([{name}], {shape})",
+        "array": f"packed({name}, {shape})",
+        "shaped": f"packed({name}.values, {name}.shape)",
+        "text": f"encoded([{name}], {shape})",
+        "texts": f"encoded({name}, {shape})",
+    }[value.form]
+
+
+def _received(value: Value, owner: str) -> str:
+    found = f"results[{_string(value.key)}]!"
+    return {
+        "scalar": f"{found}.unpacked()[0]",
+        "array": f"{found}.unpacked()",
+        "shaped": f"{found}.shaped()",
+        "text": f"{owner}decoded({found})[0]",
+        "texts": f"{owner}decoded({found})",
+    }[value.form]
+
+
+def _call(function: str, arguments: list[str]) -> str:
+    # Before Swift 6.1, no comma may follow the last argument.
+    return listed(f"{function}(", arguments, ")").replace(",\n)", "\n)")
+
+
+def _dictionary(pairs: Iterable[str]) -> str:
+    return "[:]" if (written := listed("[", pairs, "]")) == "[]" else written
+
+
+def _array(values: np.ndarray) -> str:
+    return listed("[", (_literal(x, values.dtype.name) for x in values.flat), "]")
+
+
+def _literal(value: Any, kind: str) -> str:
+    if kind == "string":
+        return _string(value)
+    return str(value).lower().replace("nan", ".nan").replace("inf", ".infinity")
+
+
+def _string(text: str) -> str:
+    return quoted(text, lambda character: f"\\u{{{ord(character):x}}}")
+
+
+def _documentation(notes: list[str]) -> str:
+    return "".join(f"{line}\n" for line in comment(notes, "/// "))

@@ -11,12 +11,14 @@ class Spec(NamedTuple):
     Attributes:
         capacity: The free length until a runtime resizes it. LiteRT.js never does, so an input
             that can be padded sets the most that a browser may pass.
+        may_cut: Whether an app may cut a text to a fixed width, because the answer is the same.
     """
 
     shape: tuple[int | None, ...]
     dtype: str
     description: str
     capacity: int | None = None
+    may_cut: bool = False
 
 
 @dataclass(frozen=True)

@@ -2,17 +2,19 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from itertools import chain, islice
+from itertools import chain
 from os import PathLike
 from typing import Any, Self
 
 import numpy as np
 
 from seqkit.data.clicks.catalogue import Catalogue, best, rank_of
+from seqkit.data.clicks.networks import InFile, InKeras, Network
 from seqkit.data.clicks.reading import VisitReader, as_visit, split_lines
 from seqkit.data.clicks.visits import Id, Visits, as_id
+from seqkit.data.exported import Exported
 from seqkit.data.notices import warn
 from seqkit.data.preprocessor import Preprocessor, Run
 from seqkit.data.tables import as_list, is_frame
@@ -20,8 +22,6 @@ from seqkit.data.texts import is_iterable
 from seqkit.errors import InputError, SeqkitError
 from seqkit.options import Options, option
 
-# Clicks are read this many at a time, and no more than so many scores are held at once.
-_PIECE, _MOST_SCORES = 128, 2**23
 _TINY = float(np.finfo(np.float32).tiny)
 
 
@@ -35,10 +35,9 @@ class Ranking(Options):
 
 @dataclass(frozen=True)
 class Recommending(Preprocessor):
-    """For two networks, which take each click as a row of the latest `memory` items' numbers.
+    """For a network that gives each item's probability of coming next, after a visit's clicks.
 
-    "read" is a model `with_state`, from those rows to features. "score" maps the features and the
-    rows to each item's probability of coming next. A click on an unknown item is not read.
+    It sees the latest `memory` items at each click. A click on an unknown item is not read.
     """
 
     kind = "recommending"
@@ -48,8 +47,6 @@ class Recommending(Preprocessor):
     reader: VisitReader
     catalogue: Catalogue
     memory: int
-    state_width: int = 0
-    feature_width: int = 0
 
     def predict(self, run: Run, inputs: Any, **options: Any) -> list[list[Id]]:
         records = self.describe(run, inputs, **options)
@@ -59,7 +56,7 @@ class Recommending(Preprocessor):
 
     def describe(self, run: Run, inputs: Any, **options: Any) -> list[dict[str, Any]]:
         how, visits = Ranking.create(options), self._inputs(inputs)
-        found = self._following(run, self.catalogue.encode(visits))
+        found = self._network(run).after(self.catalogue.encode(visits))
         records = []
         for at, (visit, chances) in enumerate(zip(visits, found, strict=True)):
             numbers = list(map(self.catalogue.number, visit))
@@ -72,8 +69,8 @@ class Recommending(Preprocessor):
             records.append(record | {"unknown": unknown})
         return records
 
-    def evaluate(self, run: Run, *data: Any) -> dict[str, float]:
-        visits = self.catalogue.encode(self.reader.visits(*data))
+    def scorable(self, visits: Visits) -> Visits:
+        """The same encoded visits, unless they have no known target."""
         if not visits.targets:
             raise InputError("No visit has a second click, so there is nothing to score.")
         if not visits.clicks[visits.steps > 0].any():
@@ -81,6 +78,10 @@ class Recommending(Preprocessor):
                 f"None of the {visits.targets:,} clicks to score is on a known item, such as "
                 f"{self.catalogue.items[0]!r}. Check that the ids are spelt as in training."
             )
+        return visits
+
+    def evaluate(self, run: Run, *data: Any) -> dict[str, float]:
+        visits = self.scorable(self.catalogue.encode(self.reader.visits(*data)))
         scores = self.scores(run, visits)
         # For each target, the latest known click of its visit.
         places, steps = np.arange(len(visits.clicks)), visits.steps
@@ -95,7 +96,7 @@ class Recommending(Preprocessor):
         """The model's own scores on encoded visits. The loss is that of the known targets."""
         places = np.flatnonzero((visits.steps > 0) & (visits.clicks > 0))
         ranks, loss = np.full(visits.targets, np.inf), 0.0
-        for at, chances in enumerate(self._following(run, visits, places)):
+        for at, chances in enumerate(self._network(run).before(visits, places)):
             target = visits.clicks[places[at]]
             ranks[at] = rank_of(chances, target) if np.isfinite(chances[target]) else np.inf
             loss += _surprise(chances[target]) / len(places)
@@ -103,7 +104,7 @@ class Recommending(Preprocessor):
 
     def visit(self, run: Run, items: Iterable[Any] = ()) -> "Visit":
         """A visit to update click by click, which begins with `items`."""
-        visit = Visit(self, run)
+        visit = Visit(self, self._network(run))
         for item in as_visit(items):
             visit.add(item)
         return visit
@@ -111,7 +112,8 @@ class Recommending(Preprocessor):
     def surprises(self, run: Run, inputs: Any) -> list[list[dict[str, Any]]]:
         """For each click of each visit, what `Visit.add` returns."""
         visits = self._inputs(inputs)
-        found = self._following(run, self.catalogue.encode(visits), np.arange(len(visits.clicks)))
+        places = np.arange(len(visits.clicks))
+        found = self._network(run).before(self.catalogue.encode(visits), places)
         return [[self.judge(item, next(found)) for item in visit] for visit in visits]
 
     def judge(self, item: Id, chances: np.ndarray) -> dict[str, Any]:
@@ -129,23 +131,16 @@ class Recommending(Preprocessor):
         ranked = best(chances, how.top + len(barred))
         return ranked[~np.isin(ranked, barred)][: how.top]
 
-    def probes(self) -> dict[str, list[dict[str, np.ndarray]]]:
-        rng, width = np.random.default_rng(0), self.feature_width
-        read, score = [], []
-        for length in (1, 75, 9):
-            clicks = rng.integers(1, len(self.catalogue), length)
-            windows, rows = Visits((), clicks, np.array([length])).recent(self.memory)
-            state = rng.uniform(0, 0.5, (1, self.state_width)).astype(np.float32)
-            read.append(self.argument(windows[rows], np.arange(length) == 3, state))
-            # A query is a unit vector, and a much longer one would magnify rounding.
-            features = rng.standard_normal((1, length, width), np.float32) * (2 / math.sqrt(width))
-            score.append({"features": features, "recent": windows[rows][None]})
-        return {"read": read, "score": score}
+    def trial(self, run: Run) -> dict[str, np.ndarray]:
+        clicks = np.random.default_rng(0).integers(1, len(self.catalogue), 2 * self.memory + 6)
+        clicks[[0, 3]], clicks[-1] = 0, clicks[-3]
+        visits = Visits(range(len(self.catalogue)), clicks, np.r_[1, 5, 2 * self.memory])
+        network = self._network(run)
+        steps = network.before(visits, np.r_[2:6, len(clicks) - 1])
+        return {"predict": np.stack([*network.after(visits)]), "step": np.stack([*steps])}
 
-    def argument(self, recent: np.ndarray, reset: Any, state: Any = None) -> dict[str, np.ndarray]:
-        """What "read" takes."""
-        state = np.zeros((1, self.state_width), np.float32) if state is None else state
-        return {"input": recent[None], "reset": np.array([reset]), "state": state}
+    def for_apps(self) -> dict[str, Any]:
+        return {"item_count": len(self.catalogue.items)}
 
     def get_config(self) -> dict[str, Any]:
         parts = {"reader": asdict(self.reader), "catalogue": self.catalogue.get_config()}
@@ -153,9 +148,13 @@ class Recommending(Preprocessor):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        reader, catalogue = VisitReader(**config["reader"]), config["catalogue"]
-        config = config | {"reader": reader, "catalogue": Catalogue.from_config(catalogue)}
-        return cls(**config)
+        catalogue = Catalogue.from_config(config["catalogue"])
+        return cls(VisitReader(**config["reader"]), catalogue, config["memory"])
+
+    def _network(self, run: Run) -> Network:
+        if isinstance(run, Exported):
+            return InFile(run, self.catalogue)
+        return InKeras(run, self.catalogue, self.memory)
 
     def _inputs(self, inputs: Any) -> Visits:
         """Like the reader's `visits`, except that a `str` is a line."""
@@ -179,35 +178,6 @@ class Recommending(Preprocessor):
 
         return Visits.of(chain.from_iterable(map(visits, given)))
 
-    def _following(self, run: Run, visits: Visits, places: Any = None) -> Iterator[np.ndarray]:
-        """The probabilities before the clicks at `places`, or else at each visit's end."""
-        known = visits.keeping(visits.clicks > 0)
-        stops = np.cumsum(visits.lengths)
-        owners = slice(None) if places is None else np.searchsorted(stops, places, "right")
-        read = np.r_[0, np.cumsum(visits.clicks > 0)][stops if places is None else places]
-        begun = read > (np.cumsum(known.lengths) - known.lengths)[owners]
-        scored = self._scored(run, self._features(run, known, read[begun] - 1), begun.sum())
-        return (next(scored) if has_clicks else self.catalogue.opening for has_clicks in begun)
-
-    def _features(self, run: Run, visits: Visits, wanted: np.ndarray) -> Iterator[tuple[Any, Any]]:
-        """The features and the row of each wanted click. All visits are read in one lane."""
-        (windows, rows), first, state = visits.recent(self.memory), visits.steps == 0, None
-        for start in range(0, len(rows), _PIECE):
-            piece = np.minimum(start + np.arange(_PIECE), len(rows) - 1)
-            recent = windows[rows[piece]]
-            result = run(self.argument(recent, first[piece], state), "read")
-            state, own = result["state"], slice(*np.searchsorted(wanted, [start, start + _PIECE]))
-            steps = wanted[own] - start
-            yield from zip(result["output"][0, steps], recent[steps], strict=True)
-
-    def _scored(self, run: Run, pairs: Iterator[Any], count: int) -> Iterator[np.ndarray]:
-        # A lone visit is the interactive case, and should not pay for a full chunk.
-        size = 1 if count == 1 else max(1, min(_PIECE, _MOST_SCORES // len(self.catalogue)))
-        while chunk := list(islice(pairs, size)):
-            features, recent = zip(*chunk, *chunk[:1] * (size - len(chunk)), strict=True)
-            batch = {"features": np.array([features]), "recent": np.array([recent])}
-            yield from run(batch, "score")[0, : len(chunk)]
-
     def _summary(self, ranks: np.ndarray, prefix: str = "") -> dict[str, float]:
         cutoff = self.catalogue.cutoff
         hits = ranks <= cutoff
@@ -223,10 +193,8 @@ class Visit:
     >>> visit.predict(top=5)
     """
 
-    def __init__(self, task: Recommending, run: Run) -> None:
-        self._task, self._run = task, run
-        self._recent = np.zeros((1, task.memory), np.int32)
-        self._state: Any = None
+    def __init__(self, task: Recommending, network: Network) -> None:
+        self._task, self._read = task, network.begin()
         self._chances = task.catalogue.opening
         self._first: Id | None = None
         self._seen: set[int] = set()
@@ -236,12 +204,8 @@ class Visit:
         task, item = self._task, as_id(item)
         event = task.judge(item, self._chances)
         self._first = item if self._first is None else self._first
-        if number := task.catalogue.number(item):
-            recent = np.insert(self._recent[:, :-1], 0, number, axis=1)
-            read = self._run(task.argument(recent, [self._state is None], self._state), "read")
-            chances = self._run({"features": read["output"], "recent": recent[None]}, "score")
-            self._recent, self._state, self._chances = recent, read["state"], chances[0, 0]
-            self._seen.add(number)
+        self._chances = self._read(item)
+        self._seen.add(task.catalogue.number(item))
         return event
 
     def predict(self, **options: Any) -> list[Id]:

@@ -110,6 +110,11 @@ class Visits:
         return np.lib.stride_tricks.sliding_window_view(padded, width)[:, ::-1], rows
 
 
+def spelling(item: Id) -> bytes:
+    """An id as an exported file takes it. Zeros are padding, so a NUL is written as Java does."""
+    return str(item).encode(errors="surrogatepass").replace(b"\0", b"\xc0\x80")
+
+
 def as_id(value: Any) -> Id:
     """A plain string or integer. pandas turns integers into floats beside a missing value."""
     if isinstance(value, str) and value:

@@ -7,9 +7,12 @@ import keras
 from keras import ops
 
 from seqkit.cells.base import Cell, Tensor
+from seqkit.layers import full_precision
 from seqkit.layers.tied import SampledTable
 
 _NEVER = -1e9
+# Added to a logit, this leaves no trace of it.
+_BARRED = -1e30
 
 
 @keras.saving.register_keras_serializable("seqkit")
@@ -72,6 +75,10 @@ class Items(SampledTable):
         *args: The numbers of items, of their features and of `samples`, which is None for all.
         sharpness: Multiplies the cosines.
         bpr_max: None for a sampled softmax. Otherwise BPR-max, with this score regularization.
+
+    Attributes:
+        is_constant: Set for an export. The whole table is then normalized before either use, so
+            that the converter works that out, and the file holds one table of unit vectors.
     """
 
     def __init__(
@@ -79,13 +86,15 @@ class Items(SampledTable):
     ) -> None:
         kwargs["dtype"] = "float32"  # Half precision holds neither the masks nor small chances.
         super().__init__(*args, **kwargs)
-        self.sharpness, self.bpr_max = sharpness, bpr_max
+        self.sharpness, self.bpr_max, self.is_constant = sharpness, bpr_max, False
         if bpr_max is not None:
             self.calibration = self.add_weight(name="calibration", shape=(2,), initializer="zeros")
 
     def call(
         self, inputs: Tensor, recent: Tensor = None, targets: Tensor = None, training: bool = False
     ) -> Tensor:
+        if recent is None and self.is_constant:
+            return ops.take(unit(self.embeddings), inputs, axis=0)
         if recent is None:
             return unit(ops.take(self.embeddings, inputs, axis=0))
         features = ops.reshape(inputs, (-1, inputs.shape[-1]))
@@ -101,16 +110,21 @@ class Items(SampledTable):
         return ops.reshape(values, (*ops.shape(recent)[:-1], values.shape[-1]))
 
     def _probabilities(self, query: Tensor, choice: Tensor, recent: Tensor) -> Tensor:
-        # The table itself is the product's operand, so that an exported file holds it once.
-        scores = ops.matmul(query, ops.transpose(self.embeddings)) * _shrink(self.embeddings)[:, 0]
-        logits = self._logits(scores + self.bias, self.chances)
-        shares = ops.exp(choice)
-        # Never quite zero, so that it also marks the recent items.
-        returns = _spread(recent, ops.maximum(shares[:, 1:], 1e-30), self.tokens)
-        # Padding comes behind even the recent items, which may be all that there are.
-        padding = ops.cast(ops.equal(ops.arange(self.tokens), 0), "float32")
-        logits = ops.where(returns > 0, _NEVER, logits) + padding * 2 * _NEVER
-        return ops.softmax(logits) * shares[:, :1] + returns
+        table, query = self.embeddings, self._scaled(query)
+        if self.is_constant:
+            scores = ops.matmul(query, ops.transpose(unit(table)))
+        else:
+            scores = ops.matmul(query, ops.transpose(table)) * _shrink(table)[:, 0]
+        logits = scores + self._logits(self.bias, self.chances)
+        with full_precision():
+            # Each recent item is barred once. Padding comes behind even those, which may be all.
+            firsts = ops.argmax(ops.cast(recent[:, :, None] == recent[:, None, :], "int32"), axis=2)
+            once = ops.cast(firsts == ops.arange(recent.shape[1], dtype="int32"), "float32")
+            places = ops.pad(recent, [[0, 0], [1, 0]])
+            bars = _BARRED * ops.pad(once, [[0, 0], [1, 0]], constant_values=2.0)
+            others = ops.softmax(logits + _spread(places, bars, self.tokens))
+            shares = ops.exp(choice)
+            return others * shares[:, :1] + _spread(recent, shares[:, 1:], self.tokens)
 
     def _target_losses(
         self, query: Tensor, choice: Tensor, recent: Tensor, wanted: Tensor, training: bool
@@ -143,7 +157,10 @@ class Items(SampledTable):
         """BPR-max only orders the items, so two more weights make logits of its scores."""
         if self.bpr_max is None:
             return scores
-        return ops.exp(self.calibration[0]) * scores + self.calibration[1] * ops.log(chances)
+        return self._scaled(scores) + self.calibration[1] * ops.log(chances)
+
+    def _scaled(self, scores: Tensor) -> Tensor:
+        return scores if self.bpr_max is None else ops.exp(self.calibration[0]) * scores
 
     def compute_output_spec(
         self, inputs: Any, recent: Any = None, targets: Any = None, training: bool = False
@@ -154,6 +171,11 @@ class Items(SampledTable):
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"sharpness": self.sharpness, "bpr_max": self.bpr_max}
+
+
+def reading_half(model: keras.Model) -> keras.Model:
+    """A clickstream's model up to the features, which its layer "items" scores."""
+    return keras.Model(model.input, model.get_layer("features").output)
 
 
 def bpr_max(right: Tensor, others: Tensor, barred: Tensor, regularization: float) -> Tensor:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from seqkit.data import Run
 from seqkit.data.clicks.catalogue import Catalogue
 from seqkit.data.clicks.recommending import Recommending, Visit
 from seqkit.data.clicks.visits import Visits
@@ -23,6 +24,7 @@ from seqkit.templates.clickstream.sample import synthetic_visits
 if TYPE_CHECKING:
     import keras
 
+    from seqkit.export import Gauge, Signature
     from seqkit.templates.clickstream.layers import Items
     from seqkit.training import TruncatedBPTT
 
@@ -31,6 +33,8 @@ _MOST_HELD_OUT, _COMMON = 10_000, 10  # clicks
 _NEWEST, _REFRESH_RATE = 0.2, 0.4
 # Training cuts a visit that is longer than so many windows, and than one part of all the clicks.
 _LEAST_WINDOWS, _PARTS = 4, 1000
+# The newest held-out clicks on which an export is scored, and calibrated.
+_SCORED, _CALIBRATED = 5000, 400
 
 
 @dataclass(frozen=True)
@@ -66,16 +70,23 @@ class Clickstream(Template):
         import keras
 
         from seqkit.layers import with_state
+        from seqkit.templates.clickstream.layers import reading_half
 
-        features = self.model.get_layer("features").output
+        reader = reading_half(self.model)
         inputs = {
-            "features": keras.Input(features.shape[1:], name="features"),
+            "features": keras.Input(reader.output.shape[1:], name="features"),
             "recent": keras.Input(self.model.input.shape[1:], dtype="int32", name="recent"),
         }
         return {
-            "read": with_state(keras.Model(self.model.input, features)),
+            "read": with_state(reader),
             "score": keras.Model(inputs, self._items(inputs["features"], inputs["recent"])),
         }
+
+    def run(self, batch: Any, signature: str | None = None) -> Any:
+        if signature == "read" and "state" not in batch:
+            width = self.deployed["read"].input["state"].shape[-1]
+            batch = batch | {"state": np.zeros((1, width), np.float32)}
+        return super().run(batch, signature)
 
     def visit(self, items: Iterable[Any] = ()) -> Visit:
         """A visit to update click by click, which begins with `items`."""
@@ -125,6 +136,7 @@ class Clickstream(Template):
         from seqkit.templates.clickstream.layers import MeanCell, Revisits, unit
 
         config, items = self.config, self.build_embedding(train)
+        items.name = "items"
         recent = keras.Input((None, config.memory), dtype="int32", name="recent")
         click = items(recent[:, :, 0])
         repeats = ops.cast(ops.equal(recent, recent[:, :, :1]), click.dtype)
@@ -161,19 +173,12 @@ class Clickstream(Template):
             preprocessor = Recommending(
                 reader, Catalogue.learn(visits, config.cutoff), config.memory
             )
-        visits = preprocessor.catalogue.encode(visits)
-        if unknown := np.count_nonzero(visits.clicks == 0):
-            warn(
-                f"{unknown:,} of the {len(visits.clicks):,} clicks are on items that the first fit "
-                "did not see, and are left out. To learn new items, train a new model."
-            )
-            visits = _learnable(visits.keeping(visits.clicks > 0))
+        visits = _known(preprocessor.catalogue.encode(visits))
         if validation:
             train = Training(visits, visits)
             held_out = preprocessor.catalogue.encode(reader.visits(*validation))
         else:
-            share = min(config.validation_share, _MOST_HELD_OUT / len(visits.clicks))
-            older, held_out = visits.split(share)
+            older, held_out = self._split(visits)
             train = Training(older, visits if config.refresh else older)
             if self._model is None:  # The epochs are validated on what they could have learned.
                 learned = np.isin(held_out.clicks, older.clicks)
@@ -198,12 +203,7 @@ class Clickstream(Template):
         from seqkit.training import TruncatedBPTT
         from seqkit.training.keep_best import KeepBest
 
-        config, model, read = self.config, self.model, self.deployed["read"]
-        self._preprocessor = replace(
-            self.preprocessor,
-            state_width=read.input["state"].shape[-1],
-            feature_width=read.output["output"].shape[-1],
-        )
+        config, model = self.config, self.model
         targets = keras.Input((None,), dtype="int32")
         losses = self._items(model.get_layer("features").output, model.input, targets)
         trainer = TruncatedBPTT(keras.Model([model.input, targets], losses), config.window)
@@ -232,16 +232,42 @@ class Clickstream(Template):
             correction(self._items, train.whole)
         return history
 
+    def signatures(self) -> dict[str, Signature]:
+        from seqkit.templates.clickstream.signatures import signatures
+
+        return signatures(self.model, self.preprocessor.catalogue)
+
+    def gauge(self, data: tuple[Any, ...], validation: tuple[Any, ...]) -> Gauge:
+        from seqkit.export import Gauge
+
+        task = self.preprocessor
+        visits = task.catalogue.encode(task.reader.visits(*validation or data))
+        if not validation:
+            _, visits = self._split(_known(_learnable(visits)))
+        visits = task.scorable(_newest(visits.with_targets(), _SCORED))
+        few = _newest(visits, _CALIBRATED)
+        # End to end, they also show where the state goes in a long visit.
+        lengths = np.r_[few.lengths, len(few.clicks)]
+        few = Visits(["", *task.catalogue.items], np.tile(few.clicks, 2), lengths)
+        few = few.keeping(few.clicks > 0)
+
+        def exercise(run: Run) -> None:
+            task.describe(run, few)
+            task.surprises(run, few)
+
+        metrics = [f"recall@{task.catalogue.cutoff}"]
+        return Gauge(exercise, partial(task.scores, visits=visits), metrics, count=visits.targets)
+
+    def _split(self, visits: Visits) -> tuple[Visits, Visits]:
+        return visits.split(min(self.config.validation_share, _MOST_HELD_OUT / len(visits.clicks)))
+
     def _arguments(self, data: Any) -> tuple[Any, ...]:
         # A list of strings may be lines, which the reader tells from the names of files.
         return (data,) if isinstance(data, list) and data else super()._arguments(data)
 
     @property
     def _items(self) -> Items:
-        from seqkit.templates.clickstream.layers import Items
-
-        (layer,) = (layer for layer in self.model.layers if isinstance(layer, Items))
-        return layer
+        return self.model.get_layer("items")
 
     def _passes(
         self, trainer: TruncatedBPTT, visits: Visits, epochs: int | None, callbacks: list[Any]
@@ -270,6 +296,21 @@ def _dropout(rate: float) -> keras.Layer:
 
     # Without a seed of its own, it would draw from torch's global generator. `fit` seeds `random`.
     return keras.layers.Dropout(rate, seed=random.randint(1, 10**9))
+
+
+def _newest(visits: Visits, clicks: int) -> Visits:
+    return visits.split(clicks / len(visits.clicks))[1] if clicks < len(visits.clicks) else visits
+
+
+def _known(visits: Visits) -> Visits:
+    """Encoded visits without their clicks on unknown items."""
+    if not (unknown := np.count_nonzero(visits.clicks == 0)):
+        return visits
+    warn(
+        f"{unknown:,} of the {len(visits.clicks):,} clicks are on items that the first fit "
+        "did not see, and are left out. To learn new items, train a new model."
+    )
+    return _learnable(visits.keeping(visits.clicks > 0))
 
 
 def _learnable(visits: Visits) -> Visits:

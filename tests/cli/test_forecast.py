@@ -1,16 +1,12 @@
-"""The forecast task from a table to a tracked run, a TFLite file and its answers."""
+"""The forecast task from a table to a tracked run, a saved model and its answers."""
 
 import dataclasses
-import io
 import json
-import sys
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
 
-from seqkit import runtime
 from seqkit.cli import main
 from seqkit.templates import Forecast, load
 
@@ -19,40 +15,26 @@ pytestmark = pytest.mark.once
 
 @pytest.fixture(scope="module")
 def made(tmp_path_factory):
-    """A folder with the sample as a table, and the model, run and file of the demo."""
+    """A folder with the sample as a table, and the model and the run of a training."""
     folder = tmp_path_factory.mktemp("forecast")
-    table = pd.DataFrame(Forecast.sample().test[0])
-    table.to_csv(folder / "load.csv", index=False)
-    table.loc[1600, "load"] += 45
-    table.to_csv(folder / "spike.csv", index=False)
+    sample = Forecast.sample()
+    pd.DataFrame(sample.train[0]).to_csv(folder / "train.csv", index=False)
+    pd.DataFrame(sample.test[0]).to_csv(folder / "load.csv", index=False)
+    settings = ["--set", "epochs=2", "--set", "members=2"]
     with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit, match=r"^0$"):
         patch.chdir(folder)
         patch.setenv("SEQKIT_TRACKING", "on")
         patch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{folder}/mlflow.db")
-        main(["demo", "forecast", "--out", str(folder), "--set", "epochs=2", "--set", "members=2"])
+        main(["train", "forecast", "train.csv", "--out", "model", *settings])
     return folder
 
 
-def test_the_file_scores_and_forecasts_like_the_model(seqkit, made):
-    both, data = (made / "model", made / "model.tflite"), made / "load.csv"
-    saved, exported = (json.loads(seqkit("evaluate", m, data, "--json").out) for m in both)
-    assert saved["mse"] < saved["seasonal_naive_mse"] / 3
-    assert exported == pytest.approx(saved, rel=0.1)
-    saved, exported = (
-        pd.DataFrame(json.loads(seqkit("predict", m, data, "--json", "--set", "horizon=5").out))
-        for m in both
-    )
-    assert exported["time"].tolist() == [f"2024-03-11T0{hour}:00:00" for hour in range(5)]
-    columns = ["q10", "forecast", "q90", "naive"]
-    np.testing.assert_allclose(exported[columns], saved[columns], atol=1)
-
-
-def test_anomalies_from_the_file_and_standard_input(seqkit, made, monkeypatch):
-    monkeypatch.setattr(sys, "stdin", io.StringIO((made / "spike.csv").read_text()))
-    done = seqkit("predict", made / "model.tflite", "-", "--set", "anomalies=true")
-    header, first, *_ = (line.split("\t") for line in done.out.splitlines())
-    assert first[header.index("time")] == "2024-03-07T16:00:00"
-    assert runtime.load(made / "model.tflite").anomalies(made / "load.csv") == []
+def test_the_saved_model_scores_and_forecasts(seqkit, made):
+    given = made / "model", made / "load.csv", "--json"
+    scores = json.loads(seqkit("evaluate", *given).out)
+    assert scores["mse"] < scores["seasonal_naive_mse"] / 3
+    records = json.loads(seqkit("predict", *given, "--set", "horizon=5").out)
+    assert [record["time"] for record in records] == [f"2024-03-11T0{h}:00:00" for h in range(5)]
 
 
 def test_the_run_holds_the_plot_and_a_model_that_takes_a_frame(made, monkeypatch):
@@ -66,14 +48,6 @@ def test_the_run_holds_the_plot_and_a_model_that_takes_a_frame(made, monkeypatch
     frame = pd.read_csv(made / "load.csv")
     logged = mlflow.pyfunc.load_model(str(description.parent))
     assert logged.predict(frame) == load(made / "model").predict(frame)
-
-
-def test_the_plot_shows_the_forecast(made):
-    model, data = runtime.load(made / "model.tflite"), made / "load.csv"
-    [axes] = model.plot(data).axes
-    lines = {line.get_label(): line.get_ydata().tolist() for line in axes.lines}
-    assert lines["forecast"] == [record["forecast"] for record in model.predict(data)]
-    assert lines["history"] == pd.read_csv(data)["load"][-96:].tolist()
 
 
 def test_a_loaded_model_trains_on_in_the_same_units(made):

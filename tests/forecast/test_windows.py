@@ -181,3 +181,15 @@ def test_noise_raises_no_alarm_and_a_step_in_a_flat_line_does():
     [point] = task.anomalies(run, np.r_[np.full(200, 0.1), 0.2])
     assert (point["time"], point["expected"]) == (200, 0.1)
     assert np.isfinite(point["score"])
+
+
+@given(st.integers(0, 2**32 - 1), st.sampled_from([["a", "b"], ["0", "1"], ["1", "0"], ["y"]]))
+def test_plain_numbers_are_read_as_their_frame_is(seed, names):
+    values = np.random.default_rng(seed).standard_normal((9, len(names))).squeeze()
+    values[seed % 9] = np.nan
+    reader, _ = Forecast().config.reader.learn(pd.DataFrame(values, columns=names))
+    [expected] = reader.read(pd.DataFrame(values))
+    for plain in (values, values.tolist()):
+        [found] = reader.read(plain)
+        np.testing.assert_array_equal(found.values, expected.values)
+        assert found.written(found.times) == expected.written(expected.times)

@@ -6,14 +6,16 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from seqkit.data.exported import Exported
 from seqkit.data.notices import warn
 from seqkit.data.preprocessor import Preprocessor, Run
 from seqkit.data.timeseries import anomalies as detection
+from seqkit.data.timeseries import calls
 from seqkit.data.timeseries.intervals import widening
 from seqkit.data.timeseries.series import Series, SeriesReader
 from seqkit.data.timeseries.windows import Windows, prepare, spread_of
@@ -68,6 +70,15 @@ class Forecasting(Preprocessor):
     def median(self) -> int:
         return self.levels.index(0.5)
 
+    @cached_property
+    def spread_table(self) -> np.ndarray:
+        """`spreads` by the series' number. The last row, number -1, is zeros for a new series."""
+        return np.array([*self.spreads.values(), [0.0] * len(self.variables)])
+
+    def number(self, series: Series, among: int) -> int:
+        """The place of `series` in `spreads`, or -1."""
+        return self._numbers.get(self.known_as(series, among), -1)
+
     def known_as(self, series: Series, among: int) -> str:
         """The name that `series` had in training. A lone one needs no id to be recognized."""
         if among == len(self.spreads) == 1 and not series.has_id:
@@ -86,9 +97,8 @@ class Forecasting(Preprocessor):
 
     def windows(self, series: Sequence[Series], ends: Sequence[np.ndarray]) -> Windows:
         """The windows that end at the rows `ends` of each series."""
-        unknown = [0.0] * len(self.variables)
-        spreads = [self.spreads.get(self.known_as(each, len(series)), unknown) for each in series]
-        return Windows(series, ends, np.array(spreads), self.lookback, self.horizon, self.season)
+        spreads = self.spread_table[[self.number(each, len(series)) for each in series]]
+        return Windows(series, ends, spreads, self.lookback, self.horizon, self.season)
 
     def scored_ends(self, series: Series, context: int = 0) -> np.ndarray:
         """The rows after which a forecast is scored: those with a whole horizon ahead.
@@ -108,10 +118,29 @@ class Forecasting(Preprocessor):
         whole = usable[at[usable] <= last]
         return whole if len(whole) else usable[:1]
 
+    def scored_windows(self, *data: Any) -> Windows:
+        """Those after the rows that `fit` was given, or all if there are none."""
+        series = self.reader.read(*data)
+        pairs = [(each, self._rows_given(each, len(series))) for each in series]
+        if all(rows == len(each) for each, rows in pairs):
+            warn("The data ends within the period that fit was given, so it may not be held out.")
+            pairs = [(each, 0) for each in series]
+        return self.windows_after(pairs)
+
+    def windows_after(self, pairs: Sequence[tuple[Series, int]]) -> Windows:
+        """The windows to score, for series and the context of each."""
+        ends = [self.scored_ends(each, context) for each, context in pairs]
+        return self.windows([each for each, _ in pairs], ends)
+
+    def readings(self, windows: Windows, index: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Some windows' values, and the numbers of their variables and of their series."""
+        owners, variable = windows.owner(index)
+        series = [self.number(windows.series[at], len(windows.series)) for at in owners]
+        return windows.past(index), variable, np.array(series, int)
+
     def forecast(self, run: Run, windows: Windows, index: np.ndarray) -> np.ndarray:
         """Quantiles `(windows, horizon, levels)` in the data's units. NaN without a history."""
-        batch = windows.batch(index)
-        return batch.restored(np.asarray(run(batch.inputs), float), self.median)
+        return self._quantiles(run, *self.readings(windows, index))
 
     def adapted(self, run: Run, windows: Windows) -> Callable[[np.ndarray], np.ndarray]:
         """`forecast` for these windows, with intervals that follow each one's recent errors."""
@@ -139,13 +168,7 @@ class Forecasting(Preprocessor):
         return self.predict(run, inputs, **options | {"anomalies": True})
 
     def evaluate(self, run: Run, *data: Any) -> dict[str, float]:
-        series = self.reader.read(*data)
-        pairs = [(each, self._rows_given(each, len(series))) for each in series]
-        if all(rows == len(each) for each, rows in pairs):
-            warn("The data ends within the period that fit was given, so it may not be held out.")
-            pairs = [(each, 0) for each in series]
-        ends = [self.scored_ends(each, rows) for each, rows in pairs]
-        windows = self.windows(series, ends)
+        windows = self.scored_windows(*data)
         forecast = self.adapted(run, windows)
         return self.score(windows, ((index, forecast(index)) for index in windows.chunks()))
 
@@ -198,15 +221,28 @@ class Forecasting(Preprocessor):
         index = np.arange(min(len(windows), MOST_PANELS))
         return draw(windows, index, self.adapted(run, windows)(index), self.levels, self.variables)
 
-    def probes(self) -> list[dict[str, np.ndarray]]:
+    def trial(self, run: Run) -> dict[str, np.ndarray]:
         rng, steps = np.random.default_rng(0), np.arange(self.lookback)
         wave = np.sin(2 * np.pi * steps / max(self.season, 2))
         noise = rng.standard_normal((3, self.lookback))
-        past = np.stack([wave + noise[0] / 5, noise[1].cumsum(), wave + noise[2], steps, 0 * wave])
+        walk, ramp = noise[1].cumsum() / self.lookback**0.5, steps / self.lookback
+        past = np.stack([wave + noise[0] / 5, walk, wave + noise[2], ramp, 0 * wave])
         past[2, :-1][rng.random(self.lookback - 1) < 0.3] = np.nan
         variable = np.arange(len(past)) % len(self.variables)
-        inputs = prepare(past, variable, np.ones(len(past)), self.season).inputs
-        return [{name: x[[row]] for name, x in inputs.items()} for row in range(len(past))]
+        series = np.array([0, -1, 0, -1, 0])
+        # Each is on its series' own scale, and is compared on a common one.
+        spread = self.spread_table[series, variable, None]
+        unit = np.where(spread > 0, spread, 1)
+        given = past * unit, variable, series
+        whole = streamed = self._quantiles(run, *given)
+        if isinstance(run, Exported):
+            streamed = calls.stepped(run, *given, steps=2)
+        return {"predict": whole / unit[..., None], "step": streamed / unit[..., None]}
+
+    def for_apps(self) -> dict[str, Any]:
+        sizes = {"lookback": self.lookback, "horizon": self.horizon, "levels": self.levels}
+        names = {"variables": self.variables, "series": list(self.spreads)}
+        return sizes | names | {"step": str(self.reader.clock)}
 
     def get_config(self) -> dict[str, Any]:
         config = {field.name: getattr(self, field.name) for field in fields(self)}
@@ -215,6 +251,18 @@ class Forecasting(Preprocessor):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         return replace(cls(**config), reader=SeriesReader.from_config(config["reader"]))
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.spreads)}
+
+    def _quantiles(
+        self, run: Run, past: np.ndarray, variable: np.ndarray, series: np.ndarray
+    ) -> np.ndarray:
+        if isinstance(run, Exported):
+            return calls.predicted(run, past, variable, series)
+        batch = prepare(past, variable, self.spread_table[series, variable], self.season)
+        return batch.restored(np.asarray(run(batch.inputs), float), self.median)
 
     def _rows_given(self, series: Series, among: int) -> int:
         """How many leading rows `fit` was given. To score those would flatter the model."""

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from statistics import NormalDist
 
 import numpy as np
 
@@ -23,8 +24,6 @@ def widening(
         given: For each series, the leading rows that `fit` had. They are no test of the model.
         nominal: The share of values that the outer quantiles should hold.
     """
-    from scipy.special import ndtri
-
     horizon, steps = windows.horizon, windows.steps
     count = max(_LEAST_BACKTESTS, _LEAST_POINTS // horizon)
     firsts = windows.starts[:-1] + np.maximum(np.array(given) - 1, 0)
@@ -53,4 +52,5 @@ def widening(
     )
     # The calibration on held-out data counts for as much as a full set of backtests.
     held = (inside + nominal * count * horizon) / (points + count * horizon)
-    return (ndtri(0.5 + nominal / 2) / ndtri(0.5 + held / 2)).ravel()
+    reach = np.vectorize(NormalDist().inv_cdf, otypes=[float])
+    return (reach(0.5 + nominal / 2) / reach(0.5 + held / 2)).ravel()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -63,10 +63,29 @@ def read_file(path: Path) -> tuple[pd.DataFrame, str]:
     return pd.DataFrame([row[: len(names)] for row in rows], None, names, object), separator
 
 
+def as_frame(table: Any) -> pd.DataFrame:
+    """A pandas object, an array or rows, with a name for each column and any index of times."""
+    import pandas as pd
+
+    frame = pd.DataFrame(table)
+    if list(frame.columns) == list(range(frame.shape[1])):
+        frame = frame.set_axis([str(name) for name in frame.columns], axis=1)
+    timed = any(frame.index.names) or frame.index.dtype.kind not in "iu"
+    return frame.reset_index(allow_duplicates=True) if timed else frame
+
+
 def measure(
-    frame: pd.DataFrame, separator: str, source: str, layout: Layout, wanted: list[str] | None
+    frame: pd.DataFrame | np.ndarray,
+    separator: str,
+    source: str,
+    layout: Layout,
+    wanted: list[str] | None,
 ) -> Measurements:
     """Reads a table. `wanted` are the variables of a trained model, and None before training."""
+    if isinstance(frame, np.ndarray):
+        if wanted and (plain := _plain_array(frame, source, layout, wanted)):
+            return plain
+        frame = as_frame(frame)
     frame = frame.reset_index(drop=True)
     names = [str(name) for name in frame.columns]
     frame.columns = range(len(names))
@@ -123,6 +142,21 @@ def measure(
     layout = replace(layout, day_first=day_first, decimal=decimal)
     variables = wanted or [found[n] for n in kept]
     return Measurements(times[rows], ids, variables, values[rows], layout)
+
+
+def _plain_array(
+    array: np.ndarray, source: str, layout: Layout, wanted: list[str]
+) -> Measurements | None:
+    """A column of numbers for each variable needs no pandas, which a file's user may not have."""
+    if array.dtype.kind not in "fiu" or (array.shape[1:] or (1,)) != (len(wanted),):
+        return None
+    values, places = array.astype(float).reshape(-1, len(wanted)), list(range(len(wanted)))
+    if np.isinf(values).any() or np.isnan(values).all():
+        return None
+    kept = _match(wanted, list(map(str, places)), places, source)
+    return Measurements(
+        Times.of(np.arange(len(values)), "row"), None, wanted, values[:, kept], layout
+    )
 
 
 def _refuse_hidden_column(cells: list[str], source: str) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -17,7 +18,7 @@ from seqkit.data.notices import warn
 from seqkit.data.tables import as_list, is_frame
 from seqkit.data.timeseries.clock import Clock
 from seqkit.data.timeseries.layout import Layout
-from seqkit.data.timeseries.measurements import measure, read_file
+from seqkit.data.timeseries.measurements import as_frame, measure, read_file
 from seqkit.data.timeseries.numbers import looks_numeric
 from seqkit.data.timeseries.times import Times
 from seqkit.data.timeseries.zones import with_clock_changes
@@ -131,8 +132,6 @@ class SeriesReader:
         return replace(cls(**config), layout=layout, clock=clock)
 
     def _collect(self, data: tuple[Any, ...]) -> tuple[Self, list[Series]]:
-        import pandas as pd
-
         reader, by_id, alone = self, dict[str, list[Series]](), list[Series]()
         tables = [table for source in data for table in _tables(source)]
         stems = [Path(name).name.split(".")[0] if name else "" for name, _, _ in tables]
@@ -145,6 +144,8 @@ class SeriesReader:
             if table.ids is None:
                 alone.append(whole)
                 continue
+            import pandas as pd
+
             for key, rows in pd.Series(table.ids).groupby(table.ids, sort=False).indices.items():
                 by_id.setdefault(key, []).append(replace(whole[rows], name=key, has_id=True))
         if not by_id and not alone:
@@ -207,10 +208,10 @@ class SeriesReader:
         return bool(np.median(steps) < 0.7 or (self.step and scattered))
 
 
-def _tables(source: Any) -> Iterator[tuple[str, pd.DataFrame, str]]:
+def _tables(source: Any) -> Iterator[tuple[str, pd.DataFrame | np.ndarray, str]]:
     """The path if any, the cells, and the separator if any, of each table in `source`."""
-    import pandas as pd
-
+    # Whoever has made one of its objects has imported it.
+    pandas = sys.modules.get("pandas")
     if isinstance(source, str | os.PathLike):
         path = Path(source)
         files = [path]
@@ -219,16 +220,12 @@ def _tables(source: Any) -> Iterator[tuple[str, pd.DataFrame, str]]:
         if not files:
             raise InputError(f"The folder {path} has no CSV or TSV files. Give a table.")
         yield from ((str(file), *read_file(file)) for file in files)
-    elif isinstance(source, pd.Series | pd.DataFrame):
-        frame = pd.DataFrame(source)
-        if list(frame.columns) == list(range(frame.shape[1])):
-            frame = frame.set_axis([str(name) for name in frame.columns], axis=1)
-        timed = any(frame.index.names) or frame.index.dtype.kind not in "iu"
-        yield "", frame.reset_index(allow_duplicates=True) if timed else frame, ""
+    elif pandas and isinstance(source, pandas.Series | pandas.DataFrame):
+        yield "", as_frame(source), ""
     elif is_frame(source):
         names = list(source if isinstance(source, Mapping) else source.columns)
         try:
-            frame = pd.DataFrame(
+            frame = as_frame(
                 source if isinstance(source, Mapping) else {n: as_list(source[n]) for n in names}
             )
         except ValueError as error:
@@ -236,10 +233,10 @@ def _tables(source: Any) -> Iterator[tuple[str, pd.DataFrame, str]]:
                 f"A dict of columns needs a flat list of one length for each of {names!s:.200}. "
                 "For series of different lengths, pass a list of arrays."
             ) from error
-        yield from _tables(frame)
+        yield "", frame, ""
     elif hasattr(source, "__array__") and np.ndim(source) in (1, 2):
         masked = isinstance(source, np.ma.MaskedArray)
-        yield from _tables(pd.DataFrame(source if masked else np.asarray(source)))
+        yield "", as_frame(source) if masked else np.asarray(source), ""
     elif (
         isinstance(source, Iterable)
         and not isinstance(source, bytes)
@@ -253,9 +250,8 @@ def _tables(source: Any) -> Iterator[tuple[str, pd.DataFrame, str]]:
         )
 
 
-def _listed(items: list[Any]) -> Iterator[tuple[str, pd.DataFrame, str]]:
+def _listed(items: list[Any]) -> Iterator[tuple[str, pd.DataFrame | np.ndarray, str]]:
     """A list holds the lines of a table, its rows, or several sources."""
-    import pandas as pd
 
     def is_cell(item: Any) -> bool:
         return isinstance(item, str) or not isinstance(item, Iterable | os.PathLike)
@@ -276,7 +272,11 @@ def _listed(items: list[Any]) -> Iterator[tuple[str, pd.DataFrame, str]]:
                 yield "", *read_file(Path(folder, "input.csv"))
             return
     elif all(map(is_cell, items)) or all(map(is_row, items)):
-        yield from _tables(pd.DataFrame(items))
+        rows = [item if isinstance(item, list | tuple) else [item] for item in items]
+        are_numbers = all(
+            type(cell) is int or isinstance(cell, float) for row in rows for cell in row
+        )
+        yield "", np.array(items) if are_numbers else as_frame(items), ""
         return
     for item in items:
         yield from _tables(item)

@@ -105,8 +105,8 @@ class Windows:
     def baselines(self, index: np.ndarray) -> dict[str, np.ndarray]:
         """The last value, and the latest value at the same point of the season."""
         past = _cycles(self.past(index, max(self.lookback, self.season)), self.season)
-        last = _latest(past.reshape(len(past), -1))[:, None]
-        seasonal = _latest(past.swapaxes(1, 2))[:, np.arange(self.horizon) % self.season]
+        last = latest(past.reshape(len(past), -1))[:, None]
+        seasonal = latest(past.swapaxes(1, 2))[:, np.arange(self.horizon) % self.season]
         return {
             "naive": np.broadcast_to(last, seasonal.shape),
             "seasonal_naive": np.where(np.isnan(seasonal), last, seasonal),
@@ -134,7 +134,7 @@ class Windows:
 def prepare(past: np.ndarray, variable: np.ndarray, spread: np.ndarray, season: int) -> Batch:
     """Scales windows in float64, since float32 cannot hold a small change in a large value."""
     observed = ~np.isnan(past)
-    last = _latest(past)[:, None]
+    last = latest(past)[:, None]
     moves = np.where(observed, past - last, 0)
     scale = deviation(moves, observed, axis=1)[:, None]
     flat, spread = scale == 0, spread[:, None]
@@ -164,11 +164,11 @@ def deviation(values: np.ndarray, observed: np.ndarray, axis: int) -> np.ndarray
 def spread_of(series: Series) -> np.ndarray:
     """The standard deviation of each variable."""
     observed = ~np.isnan(series.values)
-    moves = np.where(observed, series.values - _latest(series.values.T), 0)
+    moves = np.where(observed, series.values - latest(series.values.T), 0)
     return deviation(moves, observed, axis=0)
 
 
-def _latest(values: np.ndarray) -> np.ndarray:
+def latest(values: np.ndarray) -> np.ndarray:
     """The last value along the last axis that is not NaN, or else NaN."""
     backwards = values[..., ::-1]
     return np.take_along_axis(backwards, np.isnan(backwards).argmin(axis=-1)[..., None], -1)[..., 0]

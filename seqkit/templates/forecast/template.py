@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     import keras
     from matplotlib.figure import Figure
 
+    from seqkit.export import Gauge, Signature
+
 _LEAST_STEPS = 800
 # Each size of batch is compiled once.
 _RUN_SIZES = (8, 256)
@@ -117,8 +119,7 @@ class Forecast(Template):
         if validation:
             train, held_out = series, _following(series, reader.read(*validation))
         else:
-            counts = [_rows_to_train_on(s, horizon or 1, config.validation_share) for s in series]
-            held_out = list(zip(series, counts, strict=True))
+            held_out = _split(series, horizon, config.validation_share)
             train = [each[:count] for each, count in held_out]
         if preprocessor is None:
             season = config.season or sizes.find_season(train)
@@ -126,12 +127,10 @@ class Forecast(Template):
             lookback = config.lookback or sizes.default_lookback(train, season, horizon)
             preprocessor = Forecasting(reader, lookback, horizon, season, config.levels, {}, {})
         _require_length(train, preprocessor)
-        given = [each for each, _ in held_out]
         continued = [each for each, context in held_out if context]
         preprocessor = preprocessor.having_seen(train, [*series, *continued])
         ends = [np.flatnonzero(np.diff(each.positions) <= preprocessor.horizon) for each in train]
-        scored = [preprocessor.scored_ends(each, context) for each, context in held_out]
-        windows = preprocessor.windows(train, ends), preprocessor.windows(given, scored)
+        windows = preprocessor.windows(train, ends), preprocessor.windows_after(held_out)
         if not all(map(len, windows)):
             raise InputError(
                 f"The {'validation' if len(windows[0]) else 'training'} data has no two rows "
@@ -176,6 +175,24 @@ class Forecast(Template):
             figure = self.preprocessor.draw(self.run, validation.series, backtest=True)
             self.tracked.log_figure(figure, "forecast.png")
         return history
+
+    def signatures(self) -> dict[str, Signature]:
+        from seqkit.templates.forecast.signatures import signatures
+
+        return signatures(self.model, self.preprocessor)
+
+    def gauge(self, data: tuple[Any, ...], validation: tuple[Any, ...]) -> Gauge:
+        from seqkit.templates.forecast.gauge import gauge
+
+        task, config = self.preprocessor, self.config
+        if validation:
+            return gauge(task, task.scored_windows(*validation))
+        held_out = _split(task.reader.read(*data), config.horizon, config.validation_share)
+        return gauge(task, task.windows_after(held_out))
+
+
+def _split(series: list[Series], horizon: int | None, share: float) -> list[tuple[Series, int]]:
+    return [(each, _rows_to_train_on(each, horizon or 1, share)) for each in series]
 
 
 def _rows_to_train_on(series: Series, horizon: int, share: float) -> int:

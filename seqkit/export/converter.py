@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from seqkit.errors import ExportError
-from seqkit.export import fourier, loop
+from seqkit.export import fourier, loop, micro
 from seqkit.export.flatbuffer import File
 from seqkit.export.signature import Signature, Spec
 from seqkit.export.state import State
@@ -44,6 +44,8 @@ def convert(
     # What has no builtin op then keeps its TensorFlow name, so that it can be reported.
     converter.allow_custom_ops = True
     file = File.read(converter.convert())
+    if target == "micro":
+        micro.respell(file)
     for name, signature in described.items():
         sides = ([spec["name"] for spec in signature[side]] for side in ("inputs", "outputs"))
         file.arrange(name, *sides)

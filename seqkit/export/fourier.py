@@ -24,7 +24,7 @@ def rfft(x: Any, fft_length: int | None = None) -> Complex:
     columns, bins = length // rows, length // 2 + 1
     kept = -(-bins // rows)
     with full_precision():
-        x = x[..., :length]
+        x = x[..., :length] if x.shape[-1] > length else x
         padded = tf.pad(x, [[0, 0]] * (x.shape.rank - 1) + [[0, length - x.shape[-1]]])
         grid = _flipped(padded, rows, columns)
         parts = tuple(grid @ part for part in _roots(rows, rows, rows))

@@ -5,11 +5,14 @@ import re
 import tempfile
 from collections.abc import Iterable, Sequence
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from seqkit.errors import ExportError
+
+if TYPE_CHECKING:
+    from seqkit.export.flatbuffer import File
 
 #: Its builtin kernels, less those for control flow and variables.
 OPS = frozenset(
@@ -27,6 +30,13 @@ OPS = frozenset(
     """.split()  # noqa: SIM905
 )
 _ROOM = 2**26
+
+
+def respell(file: "File") -> None:
+    """The converter writes `where` on equal shapes as SELECT, and tflite-micro has only V2."""
+    for op in (op for graph in file.graphs for op in graph.ops if op.kind == "SELECT"):
+        if op.inputs[0].shape == op.outputs[0].shape:
+            op.kind, op.options, op.version = "SELECT_V2", None, 1
 
 
 def require_ops(ops: Iterable[str]) -> None:

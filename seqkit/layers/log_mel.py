@@ -101,11 +101,16 @@ class LogMel(keras.Layer):
     def _frames(self, samples: Any) -> Any:
         """`ops.extract_sequences`, which JAX computes as a slow convolution, from slices."""
         hops = -(-self.window // self.hop)
-        samples = ops.pad(samples, [[0, 0], [0, hops * self.hop - self.window]])
+        # The converter keeps a pad or a slice that does nothing.
+        if spare := hops * self.hop - self.window:
+            samples = ops.pad(samples, [[0, 0], [0, spare]])
         batch, length = ops.shape(samples)
-        rows = ops.reshape(samples[:, : length - length % self.hop], (batch, -1, self.hop))
+        if not isinstance(length, int) or length % self.hop:
+            samples = samples[:, : length - length % self.hop]
+        rows = ops.reshape(samples, (batch, -1, self.hop))
         shifted = [rows[:, at : at + 1 - hops or None] for at in range(hops)]
-        return ops.concatenate(shifted, axis=-1)[:, :, : self.window]
+        frames = ops.concatenate(shifted, axis=-1)
+        return frames[:, :, : self.window] if spare else frames
 
     def _triangles(self) -> np.ndarray:
         """`(bins, bands)`."""

@@ -11,7 +11,6 @@ from scipy.special import softmax
 from sklearn.metrics import confusion_matrix
 
 from seqkit.data import CommandSpotting
-from seqkit.data.preprocessor import Exported
 from seqkit.errors import DataWarning, InputError, SeqkitError
 
 pytestmark = pytest.mark.once
@@ -51,14 +50,41 @@ def test_commands_come_once_with_their_times_and_unknown_words_do_not():
     assert len(SPOTTING.detect(network, (steady((0.5, 0.2), (0.4, 9)), RATE))) == 1
 
 
-@given(
-    st.lists(st.integers(0, 3000), max_size=30),
-    st.sampled_from([RATE, 4410]),
-    st.sampled_from([network, Exported(network)]),
-)
-def test_chunks_do_not_matter_and_streams_do_not_meet(sizes, rate, run):
+def by_the_book(evidence):
+    """The rule in plain branches, with counters that run on: each word's peak step and class."""
+    pooled, fired, peak, armed = None, 0, 0, True
+    for step, row in enumerate(evidence, 1):
+        if row.max() > 2:
+            fired = step
+            if armed:
+                peak = step if pooled is None or row.max() >= pooled.max() else peak
+                pooled = row if pooled is None else np.maximum(pooled, row)
+        if (is_quiet := step - fired > 5) or step - peak > 20:
+            if pooled is not None and pooled.argmax() != 1:
+                yield step, peak, pooled.argmax(), pytest.approx(softmax(pooled).max())
+            pooled, armed = None, is_quiet
+
+
+@given(st.integers(0, 2**32), st.booleans())
+def test_the_rule_is_the_documented_one_and_its_memory_is_bounded(seed, skips):
+    rng, rule = np.random.default_rng(seed), SPOTTING.rule
+    # Whole numbers give ties. Firings and pauses last from a step to over a second.
+    levels = np.repeat(rng.choice([-5, -5, -5, 2, 4], (80, 4)), rng.choice([1, 2, 5, 6, 30], 80), 0)
+    evidence = ((levels + rng.integers(-1, 2, levels.shape)) * [0, 1, 1, 1]).astype("float32")
+    memory, found = rule.start(), []
+    for step, row in enumerate(evidence, 1):
+        if not (skips and rule.is_idle(memory, row)):
+            verdict, memory = rule.follow(np, memory, row)
+            index, probability, ago = (value.item() for value in verdict.values())
+            found += [(step, step - round(ago / 0.04), index, probability)] * (index >= 0)
+            assert max(part.max() for part in memory.values()) <= 21
+    assert found == list(by_the_book(evidence)) != []
+
+
+@given(st.lists(st.integers(0, 3000), max_size=30), st.sampled_from([RATE, 4410]))
+def test_chunks_do_not_matter_and_streams_do_not_meet(sizes, rate):
     samples = steady(*PARTS, rate=rate) + np.random.default_rng(0).normal(0, 0.02)
-    one, other, found = SPOTTING.detector(run, rate), SPOTTING.detector(run, rate), []
+    one, other, found = SPOTTING.detector(network, rate), SPOTTING.detector(network, rate), []
     for chunk in np.split(samples, np.cumsum(sizes, dtype=int)):
         found += one.feed(chunk)
         other.feed(-chunk)

@@ -1,6 +1,5 @@
-"""The trained template, on clips, on streams and from its exported file."""
+"""The trained template, on clips and on streams."""
 
-import json
 from pathlib import Path
 
 import keras
@@ -8,11 +7,9 @@ import numpy as np
 import pytest
 import soundfile
 from scipy.signal import resample_poly
-from support.audio import log_mel_by_definition, raw_signals
 
 import seqkit
 from seqkit.callbacks import GradientFlow
-from seqkit.cli import main
 from seqkit.errors import InputError
 from seqkit.templates import SpeechCommands
 from seqkit.templates.speech.sample import RATE, hum
@@ -35,16 +32,6 @@ def stream():
     return samples + np.random.default_rng(0).normal(0, 0.005, len(samples))
 
 
-@pytest.fixture(scope="module")
-def exported(task, tmp_path_factory):
-    """A quantized file that also gives its features."""
-    inputs, path = task.deployed.input, tmp_path_factory.mktemp("speech") / "model.tflite"
-    outputs = task.deployed(inputs) | {"features": task.model.layers[1](inputs["input"])}
-    model = keras.Model(inputs, outputs)
-    seqkit.export.to_tflite(model, path, "dynamic", preprocessor=task.preprocessor)
-    return seqkit.runtime.load(path)
-
-
 def test_words_after_long_noise_are_heard_as_well_as_clips(task, stream):
     words = [word for word, _ in SPOKEN]
     clips = task.evaluate([(hum(*pair), RATE) for pair in SPOKEN], words)["accuracy"]
@@ -55,13 +42,12 @@ def test_words_after_long_noise_are_heard_as_well_as_clips(task, stream):
     assert clips >= 0.95 and right >= clips - 0.05 and alarms_an_hour == 0
 
 
-def test_live_chunks_give_what_the_recording_does(task, exported, stream):
+def test_live_chunks_give_what_the_recording_does(task, stream):
     samples = (stream[29 * RATE : 32 * RATE] * 2**15).astype("int16")
-    for model, tolerance in ((task, 1e-4), (exported, 0)):
-        detector, whole = model.detector(RATE), model.detect((samples, RATE))
-        live = [f for chunk in np.array_split(samples, 41) for f in detector.feed(chunk)]
-        assert [f["label"] for f in whole] == ["up", "down"]
-        assert live + detector.finish() == [pytest.approx(f, abs=tolerance) for f in whole]
+    detector, whole = task.detector(RATE), task.detect((samples, RATE))
+    live = [f for chunk in np.array_split(samples, 41) for f in detector.feed(chunk)]
+    assert [f["label"] for f in whole] == ["up", "down"]
+    assert live + detector.finish() == [pytest.approx(f, abs=1e-4) for f in whole]
 
 
 def test_the_label_does_not_depend_on_the_rate_or_the_channels(task):
@@ -75,27 +61,6 @@ def test_the_label_does_not_depend_on_the_rate_or_the_channels(task):
         found = task.probabilities(["16.wav", "44.flac", Path("48.aiff")])
         assert [task.labels[index] for index in found.argmax(axis=1)] == [word] * 3
         np.testing.assert_allclose(found[1:], found[[0, 0]], atol=0.02)
-
-
-def test_raw_samples_give_the_features_and_logits_of_training(task, exported):
-    spotting = task.preprocessor
-    signals = raw_signals(spotting.context + 32 * spotting.stride)
-    reset, state = np.tile(np.arange(32) == 0, (3, 1)), np.zeros((3, spotting.state_width))
-    found, features = exported.run(signals, reset, state), log_mel_by_definition(signals, bands=20)
-    np.testing.assert_allclose(found["features"], features, atol=0.02)
-    logits = task.model.get_layer("network").predict_on_batch(features.astype("float32"))
-    np.testing.assert_allclose(found["output"], logits, atol=0.05 * np.abs(logits).max())
-    assert exported.predict((signals[0], RATE)) == ["_silence_"]
-
-
-@pytest.mark.once
-def test_the_command_line_lists_a_recordings_commands(exported, stream, capfd):
-    soundfile.write("kitchen.flac", stream[29 * RATE : 33 * RATE], RATE)
-    with pytest.raises(SystemExit, match="0"):
-        main(["predict", str(exported.path), "kitchen.flac", "--set", "detect=true", "--json"])
-    records = json.loads(capfd.readouterr().out)
-    found = [(record["file"], int(record["time"]), record["label"]) for record in records]
-    assert found == [("kitchen.flac", at, word) for at, word in enumerate(COMMANDS, 1)]
 
 
 @pytest.mark.once

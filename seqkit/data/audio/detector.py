@@ -72,11 +72,11 @@ class Detector:
     def _follow(self, audio: np.ndarray) -> list[Arrays | None]:
         """The rule's verdict at each step of `audio`. A file runs the rule itself."""
         if self._stream:
-            verdict = self._stream.call(samples=audio)
+            outputs = self._stream.call(samples=audio)
             self._memory = self._stream.state
-            return [verdict]
+            return [outputs]
         evidence, self._state = self._spotting.advance(self._run, audio[None], self._state)
-        verdicts = []
+        verdicts: list[Arrays | None] = []
         for row in evidence[0]:
             verdict = None
             if not self._rule.is_idle(self._memory, row):

@@ -1,6 +1,5 @@
 """When a network's evidence amounts to a command. Python and an exported graph both run this."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
@@ -13,7 +12,7 @@ _QUIET, _LONGEST = 0.22, 0.8
 # Evidence that counts as firing. Music and knocks often pass silence by less, and words seldom do.
 _FIRING = 2.0
 
-Arrays = Mapping[str, Any]
+Arrays = dict[str, Any]
 
 
 @dataclass(frozen=True)

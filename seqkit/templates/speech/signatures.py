@@ -35,9 +35,9 @@ def signatures(model: keras.Model, spotting: CommandSpotting) -> dict[str, Signa
         length = ops.shape(samples)[0]
         padded = ops.pad(samples, [[spotting.context, spotting.tail + stride]])
         audio = padded[: spotting.context + spotting.steps(length) * stride]
-        logits = model(audio[None], training=False)[0]
+        logits = ops.reshape(model(ops.reshape(audio, (1, -1)), training=False), (-1, rule.classes))
         with full_precision():
-            probabilities = softmax(ops, ops.max(logits - logits[:, silence, None], axis=0))
+            probabilities = softmax(ops, ops.max(logits - logits[:, silence : silence + 1], axis=0))
             silent = np.eye(rule.classes, dtype=np.float32)[silence]
             return {"probabilities": ops.where(length < spotting.frame, silent, probabilities)}
 
@@ -46,9 +46,9 @@ def signatures(model: keras.Model, spotting: CommandSpotting) -> dict[str, Signa
         overlap = log_mel.window - log_mel.hop
         quiet = np.full(((spotting.context - overlap) // log_mel.hop, log_mel.bands), log_mel.floor)
         audio = _after(state, "leftover", np.zeros(overlap), "The latest samples.", samples)
-        frames = log_mel(audio[None])[0]
+        frames = ops.squeeze(log_mel(ops.expand_dims(audio, 0)), 0)
         frames = _after(state, "frames", np.log(quiet), "The latest log-mel frames.", frames)
-        logits = ops.reshape(state.run(network, frames[None]), (rule.classes,))
+        logits = ops.reshape(state.run(network, ops.expand_dims(frames, 0)), (rule.classes,))
         with full_precision():
             evidence = logits - logits[silence : silence + 1]
             memory = {name: state.read(name, x, _MEMORY[name]) for name, x in rule.start().items()}
@@ -56,32 +56,33 @@ def signatures(model: keras.Model, spotting: CommandSpotting) -> dict[str, Signa
             for name, part in memory.items():
                 state.write(name, part)
             is_sure = verdict["probability"] >= spotting.threshold
-            indices = {
-                "command": ops.where(is_sure, verdict["candidate"], -1.0),
-                "candidate": verdict["candidate"],
+            return {
+                "command": ops.cast(ops.where(is_sure, verdict["candidate"], -1.0), "int32"),
+                **verdict,
+                "candidate": ops.cast(verdict["candidate"], "int32"),
+                "evidence": evidence,
             }
-            indices = {name: ops.cast(index, "int32") for name, index in indices.items()}
-        return {**indices, **verdict, **indices, "evidence": evidence}
 
-    def noise(length: int) -> list[dict[str, Any]]:
-        # Whole numbers take the least room in the file.
-        return [{"samples": np.random.default_rng(0).integers(-1, 2, length).tolist()}]
+    def noise(length: int, level: float) -> list[dict[str, Any]]:
+        return [{"samples": (level * np.random.default_rng(0).integers(-1, 2, length)).tolist()}]
 
     pcm = f"Mono PCM at {spotting.rate} Hz, from -1 to 1."
     return {
         "predict": Signature(
             predict,
             "Classifies one clip.",
-            {"samples": Spec((None,), "float32", pcm)},
+            {"samples": Spec((None,), "float32", pcm, capacity=spotting.rate)},
             {"probabilities": "One for each label, in their order."},
-            noise(max(spotting.frame, round(_EXAMPLE_SECONDS * spotting.rate))),
+            # Whole numbers take the least room in the file.
+            noise(max(spotting.frame, round(_EXAMPLE_SECONDS * spotting.rate)), 1),
         ),
         "step": Signature(
             step,
             f"Listens to the next {1000 * rule.step_seconds:g} ms of a stream.",
             {"samples": Spec((stride,), "float32", pcm)},
             _STEP_OUTPUTS,
-            noise(stride),
+            # Faint, since near a firing another processor's rounding could tip the rule.
+            noise(stride, 0.01),
             carries=True,
         ),
     }

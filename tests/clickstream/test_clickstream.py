@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from keras import ops
 from support.gradients import numpy
 
-from seqkit import layers, runtime
+from seqkit import layers, load
 from seqkit.data.clicks.catalogue import Catalogue, best, rank_of
 from seqkit.data.clicks.visits import Visits
 from seqkit.errors import DataWarning, InputError
@@ -130,7 +130,7 @@ def test_click_by_click_equals_one_run_of_the_model_at_a_constant_cost(task):
     numbers = [task.preprocessor.catalogue.number(item) for item in LONG]
 
     def run(batch, name):
-        calls.append((name, *(array.shape for array in batch.values())))
+        calls.append((name, *(array.shape for key, array in batch.items() if key != "state")))
         return task.run(batch, name)
 
     visit = task.preprocessor.visit(run)
@@ -268,8 +268,7 @@ def test_memory_stays_flat_with_300_000_items():
         (np.arange(300_000).reshape(-1, 50),), ([[1, 2]],), None
     )
     task._model = task.build_network(train)
-    read, sizes, peaks = task.deployed["read"], set(), []
-    ranker = dataclasses.replace(task.preprocessor, state_width=read.input["state"].shape[1])
+    ranker, sizes, peaks = task.preprocessor, set(), []
 
     def run(batch, name):
         result = task.run(batch, name)
@@ -310,9 +309,6 @@ def test_each_option_reaches_the_training(monkeypatch):
         seen.append([correction.keywords for correction in corrections])
         return []
 
-    # Only the widths of this model are used here, and building it would take most of the time.
-    ends = dict.fromkeys(("state", "output"), np.zeros(1))
-    monkeypatch.setattr(Clickstream, "deployed", {"read": SimpleNamespace(input=ends, output=ends)})
     monkeypatch.setattr(TruncatedBPTT, "fit", fit)
     monkeypatch.setattr(polish, "helpful", helpful)
     found = {}
@@ -333,7 +329,7 @@ def test_the_docs_list_each_option_and_loss():
 
 
 @pytest.mark.once
-def test_a_log_goes_through_a_subclass_and_bpr_max_to_an_exported_file(command):
+def test_a_log_goes_through_a_subclass_and_bpr_max_to_a_saved_model(command):
     ids = {item: f"{at:03}" for at, item in enumerate(sorted({i for v in TRAIN for i in v}))}
     rows = [(name, ids[item]) for name, visit in enumerate(TRAIN) for item in visit]
     log = pd.DataFrame(rows, columns=["SessionId", "ItemId"]).rename_axis("Time")
@@ -343,16 +339,18 @@ def test_a_log_goes_through_a_subclass_and_bpr_max_to_an_exported_file(command):
     options = OPTIONS | {"loss": "bpr-max", "samples": 16}
     settings = [part for name, value in options.items() for part in ("--set", f"{name}={value}")]
     command("train", "mine.py:WithLSTM", "log.csv", "--out", "model", *settings)
-    command("export", "model", "--out", "model.tflite", "--quantize", "dynamic")
 
-    scores = json.loads(command("evaluate", "model.tflite", "log.csv", "--json").out)
+    scores = json.loads(command("evaluate", "model", "log.csv", "--json").out)
     assert scores["mrr@3"] > scores["next_item_mrr@3"] + 0.1
     bike, cart, insurance = (ids[item] for item in ("bike", "cart", "bike-insurance"))
-    printed = command("predict", "model.tflite", f"{bike} 7 {cart}", "--set", "top=1").out
+    printed = command("predict", "model", f"{bike} 7 {cart}", "--set", "top=1").out
     assert printed == f"visit\tnext\tskipped\n{bike} 7 {cart}\t{insurance}\t1\n"
-    exported = runtime.load("model.tflite")
-    visit = exported.visit([bike, cart])
-    assert visit.predict(top=1) == [insurance]
-    usual, odd = (e[-1] for e in exported.surprises([[bike, cart, x] for x in (insurance, "000")]))
-    assert visit.add(insurance)["surprise"] == pytest.approx(usual["surprise"], abs=0.01)
+    task = load("model")
+    usual, odd = (e[-1] for e in task.surprises([[bike, cart, x] for x in (insurance, "000")]))
     assert usual["surprise"] + 1 < odd["surprise"]
+
+    # An export traces the same model with its table as a constant.
+    recent = np.int32([[[2, 0, 0, 0], [1, 2, 0, 0], [2, 1, 2, 0]]])
+    expected = task.model.predict_on_batch(recent)
+    task.model.get_layer("items").is_constant = True
+    np.testing.assert_allclose(numpy(task.model(recent)), expected, atol=1e-5)

@@ -51,7 +51,8 @@ class Lookup:
         hashes = tf.reduce_sum(tf.cast(queries, tf.int64) * self._factors, axis=1, keepdims=True)
         first = looked_up(self._firsts, tf.cast(hashes % self._modulus, tf.int32))
         candidates = looked_up(self._members, first + tf.range(self.depth))
-        same = self.strings.rows(candidates, self.width) == tf.cast(queries, tf.int32)[:, None]
+        wanted = tf.expand_dims(tf.cast(queries, tf.int32), 1)
+        same = self.strings.rows(candidates, self.width) == wanted
         return tf.reduce_max(candidates * tf.cast(tf.reduce_all(same, axis=2), tf.int32), axis=1)
 
     def split(self, text: tf.Tensor) -> tf.Tensor:

@@ -45,8 +45,7 @@ class Revisits(keras.Layer):
     def call(self, summary: Tensor, recent: Tensor) -> Tensor:
         edges = [1, 2, 2 + self.memory]
         new, by_count, by_age, query = ops.split(self.dense(summary), edges, axis=-1)
-        same = ops.equal(ops.expand_dims(recent, -1), ops.expand_dims(recent, -2))
-        counts = ops.sum(ops.cast(same, self.compute_dtype), axis=-1)
+        counts = ops.sum(ops.cast(_alike(recent), self.compute_dtype), axis=-1)
         keys = ops.take(self.keys, ops.where(recent <= self.items, recent, 0), axis=0)
         own = ops.sum(keys * ops.expand_dims(query, -2), axis=-1)
         return ops.concatenate([new, by_age + by_count * ops.log(counts) + own], axis=-1)
@@ -99,18 +98,18 @@ class Items(SampledTable):
             return unit(ops.take(self.embeddings, inputs, axis=0))
         features = ops.reshape(inputs, (-1, inputs.shape[-1]))
         rows = ops.reshape(recent, (-1, recent.shape[-1]))
-        query = self.sharpness * features[:, : self.size]
         new, returns = features[:, self.size : self.size + 1], features[:, self.size + 1 :]
         choice = ops.log_softmax(ops.concatenate([new, ops.where(rows > 0, returns, _NEVER)], 1))
         if targets is None:
-            values = self._probabilities(query, choice, rows)
+            values = self._probabilities(features, choice, rows)
         else:
-            wanted = ops.reshape(targets, (-1, 1))
+            query, wanted = self.sharpness * features[:, : self.size], ops.reshape(targets, (-1, 1))
             values = self._target_losses(query, choice, rows, wanted, training)
         return ops.reshape(values, (*ops.shape(recent)[:-1], values.shape[-1]))
 
-    def _probabilities(self, query: Tensor, choice: Tensor, recent: Tensor) -> Tensor:
-        table, query = self.embeddings, self._scaled(query)
+    def _probabilities(self, features: Tensor, choice: Tensor, recent: Tensor) -> Tensor:
+        # Cut last, or the converter would fold the factors into a second copy of the table.
+        table, query = self.embeddings, self._scaled(self.sharpness * features)[:, : self.size]
         if self.is_constant:
             scores = ops.matmul(query, ops.transpose(unit(table)))
         else:
@@ -118,8 +117,10 @@ class Items(SampledTable):
         logits = scores + self._logits(self.bias, self.chances)
         with full_precision():
             # Each recent item is barred once. Padding comes behind even those, which may be all.
-            firsts = ops.argmax(ops.cast(recent[:, :, None] == recent[:, None, :], "int32"), axis=2)
-            once = ops.cast(firsts == ops.arange(recent.shape[1], dtype="int32"), "float32")
+            firsts = ops.argmax(ops.cast(_alike(recent), "int32"), axis=2)
+            once = ops.cast(
+                ops.equal(firsts, ops.arange(recent.shape[1], dtype="int32")), "float32"
+            )
             places = ops.pad(recent, [[0, 0], [1, 0]])
             bars = _BARRED * ops.pad(once, [[0, 0], [1, 0]], constant_values=2.0)
             others = ops.softmax(logits + _spread(places, bars, self.tokens))
@@ -197,6 +198,10 @@ def unit(vectors: Tensor) -> Tensor:
 
 def _shrink(vectors: Tensor) -> Tensor:
     return ops.rsqrt(ops.sum(ops.square(vectors), axis=-1, keepdims=True) + 1e-8)
+
+
+def _alike(recent: Tensor) -> Tensor:
+    return ops.equal(ops.expand_dims(recent, -1), ops.expand_dims(recent, -2))
 
 
 def _among(drawn: Tensor, ids: Tensor) -> Tensor:

@@ -37,7 +37,7 @@ def signatures(model: keras.Model, catalogue: Catalogue) -> dict[str, Signature]
         "step": Signature(
             graph.step,
             "Reads one click, and predicts the next.",
-            {"item": Spec((width,), "uint8", _ITEM)},
+            {"item": Spec((width,), "uint8", _ITEM, may_cut=True)},
             _ANSWER | {"number": "The number of the item that was read, or 0 if it is unknown."},
             [{"item": list(item.ljust(width, b"\0"))} for item in visit[:3]],
             carries=True,
@@ -61,7 +61,7 @@ class _Graph:
         self.opening, self.top = catalogue.opening, min(catalogue.cutoff, len(self.ids))
 
     def step(self, state: State, item: Tensor) -> dict[str, Tensor]:
-        number = self._lookup.numbers(item[None])
+        number = self._lookup.numbers(ops.expand_dims(item, 0))
         recent = state.read(
             "recent", np.zeros(self.memory, np.int32), "The latest items' numbers, newest first."
         )
@@ -69,7 +69,8 @@ class _Graph:
         state.read("features", blank, "What the latest answer was made from.")
         recent = ops.concatenate([number, recent], axis=0)[: self.memory]
         state.write("recent", recent)
-        state.write("features", ops.reshape(state.run(self._reader, recent[None, None]), (-1,)))
+        features = state.run(self._reader, ops.reshape(recent, (1, 1, -1)))
+        state.write("features", ops.reshape(features, (-1,)))
         state.undo_unless(number[0] > 0)
         answer = self._answer(state.new["features"], state.new["recent"])
         return answer | {"known": ops.minimum(number, 1), "number": number}
@@ -86,11 +87,11 @@ class _Graph:
         return answer | {"known": ops.sum(ops.minimum(numbers, 1), keepdims=True)}
 
     def _answer(self, features: Tensor, recent: Tensor) -> dict[str, Tensor]:
-        found = ops.reshape(self._items(features[None], recent[None]), (-1,))
+        found = self._items(ops.expand_dims(features, 0), ops.expand_dims(recent, 0))
         with full_precision():
             # On a whole catalogue, two products are much quicker than one choice.
             begun = ops.cast(recent[:1] > 0, "float32")
-            probabilities = found * begun + self.opening * (1 - begun)
+            probabilities = ops.reshape(found, (-1,)) * begun + self.opening * (1 - begun)
         chances, places = ops.top_k(probabilities[1:], self.top)
         strings = self._lookup.strings
         best = ops.cast(strings.rows(places + 1, strings.longest), "uint8")

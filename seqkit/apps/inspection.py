@@ -84,11 +84,13 @@ def _bytes(content: bytes) -> dict[str, int]:
     sizes: Counter[str] = Counter()
     for buffer, kind in kinds.items():
         sizes[kind] += model.Buffers(buffer).DataLength()
-    scalings = filter(None, (tensor.Quantization() for tensor in tensors))
+    scalings = [s for tensor in tensors if (s := tensor.Quantization()) and s.ScaleLength()]
+    # Tensors may share these arrays, which are views of the file.
+    arrays = (array for s in scalings for array in (s.ScaleAsNumpy(), s.ZeroPointAsNumpy()))
     own = (entry.Buffer() for entry in _each(model, "Metadata") if entry.Name() == metadata.NAME)
     parts = {
         **dict(sizes.most_common()),
-        "scales": sum(4 * s.ScaleLength() + 8 * s.ZeroPointLength() for s in scalings),
+        "scales": sum({array.ctypes.data: array.nbytes for array in arrays}.values()),
         "metadata": model.Buffers(next(own)).DataLength(),
     }
     parts["graphs"] = len(content) - sum(parts.values())

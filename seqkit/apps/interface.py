@@ -27,6 +27,7 @@ class Value:
         shape: -1 is a free length.
         form: How an app sees it. An "array" is flat; a "shaped" one has several free lengths,
             and so brings its shape; "texts" are the rows of a table of bytes.
+        may_cut: Whether a text that is too long is cut, and not refused.
     """
 
     key: str
@@ -35,6 +36,7 @@ class Value:
     shape: tuple[int, ...]
     description: str
     form: Literal["scalar", "array", "shaped", "text", "texts"]
+    may_cut: bool
 
     @property
     def summary(self) -> str:
@@ -153,7 +155,8 @@ def _values(specs: Sequence[Mapping[str, Any]], has_text: bool) -> list[Value]:
         form: Any = "shaped" if shape.count(-1) > 1 else "array" if set(shape) - {1} else "scalar"
         if has_text and spec["dtype"] == "uint8":
             form = {1: "text", 2: "texts"}.get(len(shape), form)
-        values.append(Value(spec["name"], name, spec["dtype"], shape, spec["description"], form))
+        facts = spec["dtype"], shape, spec["description"], form, spec.get("may_cut", False)
+        values.append(Value(spec["name"], name, *facts))
     return values
 
 

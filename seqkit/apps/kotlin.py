@@ -44,7 +44,7 @@ private fun call(signature: String, inputs: Map<String, Shaped<Any>>): Map<Strin
         nested(input.values, input.shape, 0)
     }%s
     interpreter.runSignature(arrays, emptyMap(), signature)
-    return read(signature)
+    return outputsOf(signature)
 }
 
 // LiteRT resizes an input to fit a nested array, but not to fit a buffer.
@@ -59,7 +59,7 @@ private fun nested(values: Any, shape: IntArray, start: Int): Any {
 }
 
 // The size of an output may be known only after the call.
-private fun read(signature: String): Map<String, Shaped<Any>> =
+private fun outputsOf(signature: String): Map<String, Shaped<Any>> =
     interpreter.getSignatureOutputs(signature).associateWith { name ->
         val tensor = interpreter.getOutputTensorFromSignature(name, signature)
         val size = tensor.numElements()
@@ -90,13 +90,13 @@ _REFRESH = """
 
 _ENCODED = """
 // UTF-8 rows, padded with zeros.
-private fun encoded(texts: List<String>, vararg shape: Int): Shaped<Any> {
-    val rows = texts.map { normalized(it).replace("\\u0000", "").toByteArray() }
+private fun encoded(texts: List<String>, mayCut: Boolean, vararg shape: Int): Shaped<Any> {
+    val rows = texts.map { normalized(it).toByteArray() }
     val longest = rows.fold(1) { most, row -> maxOf(most, row.size) }
     val width = if (shape.last() < 0) longest else shape.last()
-    require(longest <= width) { "A text has $longest bytes, and the limit is $width." }
+    require(mayCut || longest <= width) { "A text has $longest bytes, and the limit is $width." }
     val bytes = ByteArray(rows.size * width)
-    rows.forEachIndexed { i, row -> row.copyInto(bytes, i * width) }
+    rows.forEachIndexed { i, row -> row.copyInto(bytes, i * width, 0, minOf(row.size, width)) }
     return shaped(bytes, *shape.copyOf(shape.size - 1), width)
 }
 """
@@ -227,7 +227,7 @@ def _stream(interface: Interface) -> str:
     if interface.has_init:
         first = (
             '// runSignature refuses "init", which has no inputs. Its outputs are constants.\n'
-            'private fun firstState() = read("init")'
+            'private fun firstState() = outputsOf("init")'
         )
     else:
         zeros = (
@@ -296,14 +296,14 @@ def _type(value: Value) -> str:
 
 
 def _passed(value: Value) -> str:
-    name = value.name
+    name, may_cut = value.name, _literal(value.may_cut, "bool")
     if value.form == "shaped":
         return name
     function, values = {
         "scalar": ("shaped", f"{_TYPES[value.dtype].lower()}ArrayOf({name})"),
         "array": ("shaped", name),
-        "text": ("encoded", f"listOf({name})"),
-        "texts": ("encoded", name),
+        "text": ("encoded", f"listOf({name}), {may_cut}"),
+        "texts": ("encoded", f"{name}, {may_cut}"),
     }[value.form]
     return f"{function}({', '.join([values, *_lengths(value)])})"
 

@@ -22,9 +22,8 @@ _RESERVED = frozenset(
     errno linux stderr stdin stdout unix
 
     call close copy decoded encoded equals firstState getClass hashCode interpreter listOf
-    mapOf model nested newStream normalized notify notifyAll packed parts read reset results rows
-    runners select selfTest shaped shapes toString unpacked wait
-    kArenaBytes
+    mapOf model nested newStream normalized notify notifyAll outputsOf packed parts reset results
+    runners select selfTest shaped shapes toString wait kArenaBytes
     """.split()  # noqa: SIM905
 )
 _WIDTH = 100

@@ -94,14 +94,15 @@ fileprivate func packed<Element>(_ values: [Element], _ shape: [Int]) throws -> 
 
 _ENCODED = """
 // UTF-8 rows, padded with zeros.
-fileprivate func encoded(_ texts: [String], _ shape: [Int]) throws -> Packed {
-    let rows: [[UInt8]] = texts.map { normalized($0).utf8.filter { $0 != 0 } }
+fileprivate func encoded(_ texts: [String], _ shape: [Int], mayCut: Bool) throws -> Packed {
+    let rows: [[UInt8]] = texts.map { Array(normalized($0).utf8) }
     let longest = rows.reduce(1) { max($0, $1.count) }
     let width = shape[shape.count - 1] < 0 ? longest : shape[shape.count - 1]
-    guard longest <= width else {
+    guard mayCut || longest <= width else {
         throw Failure(description: "A text has \\(longest) bytes, and the limit is \\(width).")
     }
-    let bytes = rows.flatMap { $0 + [UInt8](repeating: 0, count: width - $0.count) }
+    let padding = [UInt8](repeating: 0, count: width)
+    let bytes = rows.flatMap { ($0 + padding).prefix(width) }
     return try packed(bytes, Array(shape.dropLast()) + [width])
 }
 """
@@ -263,13 +264,13 @@ def _type(value: Value) -> str:
 
 
 def _passed(value: Value) -> str:
-    name, shape = value.name, list(value.shape)
+    name, shape, may_cut = value.name, list(value.shape), _literal(value.may_cut, "bool")
     return {
         "scalar": f"packed([{name}], {shape})",
         "array": f"packed({name}, {shape})",
         "shaped": f"packed({name}.values, {name}.shape)",
-        "text": f"encoded([{name}], {shape})",
-        "texts": f"encoded({name}, {shape})",
+        "text": f"encoded([{name}], {shape}, mayCut: {may_cut})",
+        "texts": f"encoded({name}, {shape}, mayCut: {may_cut})",
     }[value.form]
 
 

@@ -84,7 +84,7 @@ def check_template(
 def check_file(
     task: Template, path: str | os.PathLike, *, tolerance: float = 1e-3
 ) -> runtime.ExportedModel:
-    """Exports a template that was trained on its sample, and compares the file's answers with its."""
+    """Exports a template that was trained on its sample, and compares their answers."""
     sample = task.sample()
     with naming(type(task), "it does not export, or the file answers differently"):
         task.export(path)

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import softmax
 
-from seqkit.data.corpus import read_texts, split_off_end
+from seqkit.data.corpus import read_texts, split_off_end, tidy
 from seqkit.data.vocabulary import Characters, Subwords, Words
 from seqkit.decoding import Sampling
 from seqkit.errors import InputError
@@ -19,7 +19,7 @@ TUNE = 'X:1\nT:Café  reel\nK:D\n|:"D"dAFA  dfed|\tc2ec Acec:|\n\n'
 SUBWORDS = Subwords.learn(TUNE * 3 + "the theme of the thesis 日本語\n", 400)
 
 
-@given(st.text() | st.text(TUNE))
+@given((st.text() | st.text(TUNE)).map(tidy))
 def test_subwords_and_characters_decode_exactly(text):
     assert SUBWORDS.decode(SUBWORDS.encode(text)) == text and SUBWORDS.encode(text).all()
     characters = Characters.learn(text, 1000)
@@ -53,6 +53,10 @@ def test_a_file_reads_alike_however_it_was_saved(tmp_path):
     assert read_texts([str(tmp_path / "0.abc"), tmp_path / "1.abc"]) == [clean] * 2
     lines = TUNE.splitlines()
     assert read_texts(lines, TUNE.splitlines(True), [TUNE], {"text": lines}) == [clean] * 4
+
+
+def test_text_loses_what_a_file_could_not_read():
+    assert read_texts(["a\0b\r\0\nhalf an emoji \ud83d"]) == ["ab\nhalf an emoji ?\n"]
 
 
 def test_any_tokens_become_words():

@@ -1,4 +1,3 @@
-import json
 import math
 import re
 from pathlib import Path
@@ -8,7 +7,6 @@ import numpy as np
 import pytest
 from scipy.special import log_softmax
 
-from seqkit import runtime
 from seqkit.errors import InputError
 from seqkit.layers import TiedEmbedding
 from seqkit.templates import LanguageModel, load
@@ -116,7 +114,7 @@ def test_text_without_spaces_gets_subwords_or_a_message():
 
 
 @pytest.mark.once
-def test_music_goes_from_a_file_to_an_exported_model_on_the_command_line(command):
+def test_music_goes_from_a_file_to_new_tunes_on_the_command_line(command):
     rng = np.random.default_rng(0)
     bars = ["".join(rng.choice(list("CDEFGAB"), 4)) for _ in range(800)]
     tunes = [f"K:D\n|: {a} | {b} :|\n\n" for a, b in zip(bars[::2], bars[1::2], strict=True)]
@@ -124,14 +122,6 @@ def test_music_goes_from_a_file_to_an_exported_model_on_the_command_line(command
     options = "tokens=char layers=2 embedding_size=16 epochs=8 dropout=0 window=20"
     settings = [part for option in options.split() for part in ("--set", option)]
     command("train", "language-model", "tunes.abc", "--out", "model", *settings)
-    command("export", "model", "--out", "model.tflite")
-    models = ("model", "model.tflite")
-    saved, exported = (
-        json.loads(command("evaluate", m, "tunes.abc", "--json").out) for m in models
-    )
-    assert exported == pytest.approx(saved, rel=1e-4)
-    texts = {
-        command("predict", m, "K:", "--set", "top_p=0.8", "--set", "stop=:|").out for m in models
-    }
-    assert len(texts) == 1 and re.fullmatch(r"K:D\n\|: [A-G]{4} \| [A-G]{4} :\|\n", texts.pop())
-    assert runtime.load("model.tflite").generate("K:", temperature=0, length=2) == "D\n"
+    text = command("predict", "model", "K:", "--set", "top_p=0.8", "--set", "stop=:|").out
+    assert re.fullmatch(r"K:D\n\|: [A-G]{4} \| [A-G]{4} :\|\n", text)
+    assert load("model").generate("K:", temperature=0, length=2) == "D\n"

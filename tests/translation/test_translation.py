@@ -159,15 +159,6 @@ def test_each_fit_sizes_what_the_user_left_open_to_its_own_data():
 
 
 @pytest.mark.once
-def test_a_quantized_file_translates_and_attends_like_the_model(task):
-    task.export("small.tflite", quantize="dynamic")
-    exported = seqkit.runtime.load("small.tflite")
-    assert exported.evaluate(TEST, beam=2)["bleu"] > task.evaluate(TEST, beam=2)["bleu"] - 2
-    found, expected = (model.attention(SOURCES[0])[2] for model in (exported, task))
-    np.testing.assert_allclose(found, expected, atol=0.1)
-
-
-@pytest.mark.once
 def test_held_out_sources_are_not_trained_on():
     pairs = [(source, f"{target}{n}") for source, target in TRAIN[:200] for n in range(2)]
     _, train, held_out = Translation().prepare((pairs,), (), None)

@@ -15,7 +15,7 @@ from seqkit.data import LanguageModelling, Run
 from seqkit.data.corpus import read_texts, split_off_end
 from seqkit.data.texts import MAX_CHARACTERS
 from seqkit.data.vocabulary import VOCABULARIES, Vocabulary
-from seqkit.errors import InputError
+from seqkit.errors import ExportError, InputError
 from seqkit.options import option
 from seqkit.templates.base import Sample, Template, require_plain
 from seqkit.templates.config import Config
@@ -24,7 +24,7 @@ from seqkit.templates.language_model.sample import synthetic_sentences
 if TYPE_CHECKING:
     import keras
 
-    from seqkit.export import Gauge, Signature
+    from seqkit.export import Gauge, Report, Signature
     from seqkit.layers import TiedEmbedding
 
 _CELLS = {"lstm": "LSTM", "gru": "GRU", "elman": "SimpleRNN"}
@@ -259,6 +259,15 @@ class LanguageModel(Template):
             is_error=True,
             count=tokens,
         )
+
+    def export(self, *arguments: Any, target: str = "phone", **options: Any) -> Report:
+        """As `Template.export`, for phones alone."""
+        if target == "micro":
+            raise ExportError(
+                'target="micro" holds only a step, and a language model also needs its tokenizer, '
+                'which has loops. Use target="phone".'
+            )
+        return super().export(*arguments, target=target, **options)
 
     def _arguments(self, data: Any) -> tuple[Any, ...]:
         # A list is read as in `fit`: lines, unless they are all the names of files.

@@ -7,16 +7,16 @@ from seqkit.apps import cpp, kotlin, swift
 from seqkit.apps.interface import Interface
 from seqkit.errors import InputError
 
-LANGUAGES = {"kotlin": kotlin.write, "swift": swift.write, "cpp": cpp.write}
+#: For each target of an export, its languages.
+_WRITERS = {"phone": {"kotlin": kotlin.write, "swift": swift.write}, "micro": {"cpp": cpp.write}}
 
 
 def write_code(language: str, name: str, metadata: Mapping[str, Any], ops: Iterable[str]) -> str:
     """One source file, in ASCII, with a class called after `name`."""
-    if language not in LANGUAGES:
-        raise InputError(f"The language must be one of {list(LANGUAGES)}; got {language!r}.")
-    if language == "cpp" and metadata["target"] != "micro":
+    writers = _WRITERS[metadata["target"]]
+    if language not in writers:
         raise InputError(
-            "The C++ code is for tflite-micro, and this file is for a phone. Choose kotlin or "
-            "swift, or export again with --target micro."
+            "The code is kotlin or swift for a file with --target phone, and cpp with --target "
+            f"micro. This file's target is {metadata['target']}; got {language!r}."
         )
-    return LANGUAGES[language](Interface.of(name, metadata, ops))
+    return writers[language](Interface.of(name, metadata, ops))

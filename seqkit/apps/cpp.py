@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from seqkit.apps.interface import Constant, Interface, Test, Value
-from seqkit.apps.spelling import block, comment, distinct, listed, paragraphs, quoted
+from seqkit.apps.spelling import block, comment, distinct, listed, number, paragraphs, quoted
 
 _TYPES = {
     "float32": "float",
@@ -214,8 +214,6 @@ def _literal(value: Any, kind: str) -> str:
     if kind == "string":
         # Octal escapes end by themselves, and question marks could form trigraphs.
         return quoted(value, lambda c: "".join(f"\\{byte:03o}" for byte in c.encode()), "?")
-    if not kind.startswith("float"):
-        return str(value).lower()
-    if math.isfinite(value):
-        return f"{value!s}f" if kind == "float32" else str(float(value))
-    return str(value).replace("inf", "INFINITY").upper()
+    if kind.startswith("float"):
+        return number(value, "{}f" if kind == "float32" else "{}", "NAN", "INFINITY")
+    return str(value).lower()

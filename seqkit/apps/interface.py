@@ -17,6 +17,9 @@ NORMALIZATIONS = ("NFC", "NFD", "NFKC", "NFKD", "case folding")
 #: The most input values in a self-test. The JVM limits a method to 64 kB.
 _TESTED_VALUES = 2500
 
+Form = Literal["scalar", "array", "shaped", "text", "texts"]
+_Forms = Mapping[int, Form]
+
 
 @dataclass(frozen=True)
 class Value:
@@ -26,7 +29,7 @@ class Value:
         key, name: What the file calls it, and the code.
         shape: -1 is a free length.
         form: How an app sees it. An "array" is flat; a "shaped" one has several free lengths,
-            and so brings its shape; "texts" are the rows of a table of bytes.
+            and so brings its shape; "texts" are the rows of an output's table of bytes.
         may_cut: Whether a text that is too long is cut, and not refused.
     """
 
@@ -35,14 +38,15 @@ class Value:
     dtype: str
     shape: tuple[int, ...]
     description: str
-    form: Literal["scalar", "array", "shaped", "text", "texts"]
+    form: Form
     may_cut: bool
 
     @property
     def summary(self) -> str:
         shape = ", ".join("any" if length < 0 else str(length) for length in self.shape)
-        is_flat = self.form in ("array", "shaped") and len(self.shape) > 1
-        return f"{self.description} {f'Shape ({shape}), row by row.' * is_flat}".strip()
+        if self.form in ("array", "shaped") and len(self.shape) > 1:
+            return f"{self.description} Shape ({shape}), row by row.".strip()
+        return self.description
 
 
 @dataclass(frozen=True)
@@ -58,8 +62,14 @@ class Method:
 
     @property
     def result(self) -> str:
-        """The name of a type that holds several outputs."""
-        return self.name[0].upper() + self.name[1:] + "Outputs"
+        """The name of a type that holds the outputs, or "" if there is only one."""
+        return "" if len(self.outputs) == 1 else f"{self.name[0].upper()}{self.name[1:]}Outputs"
+
+    def notes(self, parameter: str, returns: str) -> list[str]:
+        """Its documentation, given a language's tags. `parameter` has a place for the name."""
+        tagged = [(parameter.format(value.name), value) for value in self.inputs]
+        tagged += [] if self.result else [(returns, self.outputs[0])]
+        return [self.description, *(f"{tag} {v.summary}" for tag, v in tagged if v.summary)]
 
 
 class Constant(NamedTuple):
@@ -84,50 +94,57 @@ class Interface:
 
     Attributes:
         methods: The first is the file's first graph.
-        state: The parts that a stream carries. They start as zeros, unless the file `has_init`.
+        state: The parts that a stream carries.
         normalization: What the app does to each text, in order.
+        arena: The bytes that it took in tflite-micro, or 0 if it did not run there.
     """
 
     name: str
     methods: list[Method]
     state: list[Value]
-    has_init: bool
     constants: list[Constant]
     normalization: list[str]
     tests: list[Test]
     tolerance: float
     ops: list[str]
-    arena: int | None
+    arena: int
 
     @classmethod
     def of(cls, name: str, metadata: Mapping[str, Any], ops: Iterable[str]) -> Self:
         signatures = {key: s for key, s in metadata["signatures"].items() if key != "init"}
-        # A bare model's bytes are numbers.
-        has_text = metadata["preprocessor"] is not None
+        # Which ranks of bytes are text. A bare model's are numbers.
+        text: dict[str, _Forms] = {"inputs": {}, "outputs": {}}
+        if metadata["preprocessor"] is not None:
+            text = {"inputs": {1: "text"}, "outputs": {1: "text", 2: "texts"}}
         methods, state = [], []
         for (key, found), own in zip(
             signatures.items(), distinct(map(camel, signatures)), strict=True
         ):
             inputs, outputs = (
-                _values([s for s in found[side] if s["name"] not in found["state"]], has_text)
+                _values([s for s in found[side] if s["name"] not in found["state"]], text[side])
                 for side in ("inputs", "outputs")
             )
             carried = [spec for spec in found["inputs"] if spec["name"] in found["state"]]
             methods.append(Method(key, own, found["description"], inputs, outputs, bool(carried)))
-            state = state or _values(carried, has_text=False)
+            state = state or _values(carried, {})
         app = {key: value for key, value in metadata["app"].items() if value is not None}
         return cls(
             name=camel(name, capital=True).removesuffix("Model") + "Model",
             methods=methods,
             state=state,
-            has_init="init" in metadata["signatures"],
             constants=list(map(_constant, distinct(map(camel, app)), app.values())),
             normalization=_normalization(app.get("normalization")),
-            tests=_short_tests(metadata["tests"], methods),
+            tests=_short_tests(metadata["tests"], methods, state),
             tolerance=vectors.TOLERANCES[metadata["quantize"]],
             ops=sorted(ops),
-            arena=metadata["arena"],
+            arena=int(metadata["arena"] or 0),
         )
+
+    @property
+    def advice(self) -> str:
+        """The class's documentation."""
+        normalizes = " It normalizes each text itself." * bool(self.normalization)
+        return f"Use it, and its streams, from one thread at a time.{normalizes}"
 
     @property
     def has_beams(self) -> bool:
@@ -136,14 +153,14 @@ class Interface:
 
     @property
     def takes_text(self) -> bool:
-        return any(v.form in ("text", "texts") for m in self.methods for v in m.inputs)
+        return any(v.form == "text" for m in self.methods for v in m.inputs)
 
     @property
     def gives_text(self) -> bool:
         return any(v.form in ("text", "texts") for m in self.methods for v in m.outputs)
 
 
-def _values(specs: Sequence[Mapping[str, Any]], has_text: bool) -> list[Value]:
+def _values(specs: Sequence[Mapping[str, Any]], text: _Forms) -> list[Value]:
     values = []
     for spec, name in zip(specs, distinct(camel(spec["name"]) for spec in specs), strict=True):
         if spec["dtype"] not in DTYPES:
@@ -151,11 +168,11 @@ def _values(specs: Sequence[Mapping[str, Any]], has_text: bool) -> list[Value]:
                 f"Code can be written for tensors of {list(DTYPES)}, and {spec['name']!r} is "
                 f"{spec['dtype']}. Cast it in the model, and export again."
             )
-        shape = tuple(-1 if length is None else length for length in spec["shape"])
-        form: Any = "shaped" if shape.count(-1) > 1 else "array" if set(shape) - {1} else "scalar"
-        if has_text and spec["dtype"] == "uint8":
-            form = {1: "text", 2: "texts"}.get(len(shape), form)
-        facts = spec["dtype"], shape, spec["description"], form, spec.get("may_cut", False)
+        shape = tuple(-1 if length is None else int(length) for length in spec["shape"])
+        form: Form = "shaped" if shape.count(-1) > 1 else "array" if set(shape) - {1} else "scalar"
+        if spec["dtype"] == "uint8":
+            form = text.get(len(shape), form)
+        facts = spec["dtype"], shape, spec["description"], form, bool(spec["may_cut"])
         values.append(Value(spec["name"], name, *facts))
     return values
 
@@ -168,7 +185,7 @@ def _constant(name: str, value: Any) -> Constant:
     if types == {int} and (bits := max(item.bit_length() for item in items)) < 64:
         return Constant(name, "int32" if bits < 32 else "int64", value)
     if float in types and types <= {int, float}:
-        return Constant(name, "float64", value)
+        return Constant(name, "float64", np.array(value, float).tolist())
     # What has no simple type is left as JSON.
     texts = [item if isinstance(item, str) else json.dumps(item) for item in items]
     return Constant(name, "string", texts if isinstance(value, list) else texts[0])
@@ -184,7 +201,9 @@ def _normalization(entry: Any) -> list[str]:
     return steps
 
 
-def _short_tests(stored: Sequence[Mapping[str, Any]], methods: Sequence[Method]) -> list[Test]:
+def _short_tests(
+    stored: Sequence[Mapping[str, Any]], methods: Sequence[Method], state: list[Value]
+) -> list[Test]:
     """The stored calls, less those that are long and those that need their outputs."""
     by_key, room = {method.key: method for method in methods}, _TESTED_VALUES
     tests: list[Test] = []
@@ -192,11 +211,10 @@ def _short_tests(stored: Sequence[Mapping[str, Any]], methods: Sequence[Method])
     for test in stored:
         if (method := by_key.get(test["signature"])) is None:
             continue
-        dtypes = {value.key: value.dtype for value in method.inputs}
-        inputs = {key: np.array(x, dtypes.get(key)) for key, x in test["inputs"].items()}
+        dtypes = {value.key: value.dtype for value in method.inputs + state * method.carries}
+        inputs = {key: np.array(x, dtypes[key]) for key, x in test["inputs"].items()}
         size, made = sum(x.size for x in inputs.values()), set(test["outputs"])
-        state = made - {value.key for value in method.outputs}
-        if size > room or lost & ({*dtypes, *state} - set(inputs)):
+        if size > room or lost & (set(dtypes) - set(inputs)):
             lost |= made
             continue
         outputs = {

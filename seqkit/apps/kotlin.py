@@ -1,13 +1,12 @@
 """Writes a Kotlin class for the Interpreter API of LiteRT on Android."""
 
 import json
-import math
 from typing import Any
 
 import numpy as np
 
 from seqkit.apps.interface import Constant, Interface, Method, Test, Value
-from seqkit.apps.spelling import block, comment, listed, paragraphs, quoted
+from seqkit.apps.spelling import block, comment, indented, listed, number, paragraphs, quoted
 
 _TYPES = {
     "float32": "Float",
@@ -89,15 +88,12 @@ _REFRESH = """
     if (signature == %s) interpreter.resizeInput(0, intArrayOf(0))"""
 
 _ENCODED = """
-// UTF-8 rows, padded with zeros.
-private fun encoded(texts: List<String>, mayCut: Boolean, vararg shape: Int): Shaped<Any> {
-    val rows = texts.map { normalized(it).toByteArray() }
-    val longest = rows.fold(1) { most, row -> maxOf(most, row.size) }
-    val width = if (shape.last() < 0) longest else shape.last()
-    require(mayCut || longest <= width) { "A text has $longest bytes, and the limit is $width." }
-    val bytes = ByteArray(rows.size * width)
-    rows.forEachIndexed { i, row -> row.copyInto(bytes, i * width, 0, minOf(row.size, width)) }
-    return shaped(bytes, *shape.copyOf(shape.size - 1), width)
+// Normalized UTF-8. Zeros pad it to a fixed width, and stand for an empty text.
+private fun encoded(text: String, width: Int, mayCut: Boolean): Shaped<Any> {
+    val bytes = %s.toByteArray()
+    val size = if (width < 0) maxOf(bytes.size, 1) else width
+    require(mayCut || bytes.size <= size) { "A text has ${bytes.size} bytes; the limit is $size." }
+    return shaped(bytes.copyOf(size), size)
 }
 """
 
@@ -110,18 +106,22 @@ private fun decoded(bytes: Shaped<Any>): List<String> {
 }
 """
 
-_STREAM_CLASS = """
-/** One sequence. It is independent of all others. */
-inner class Stream internal constructor(private var parts: Map<String, Shaped<Any>>) {"""
-
 _STREAM = """
-/** Begins a new sequence. */
-fun reset() {
-    parts = firstState()
+/** One sequence. It is independent of all others. */
+inner class Stream internal constructor(private var parts: Map<String, Shaped<Any>>) {
+%s
+
+    /** Begins a new sequence. */
+    fun reset() {
+        parts = outputsOf("init")
+    }
+
+    /** A stream that goes on from here on its own. */
+    fun copy(): Stream = Stream(parts)
 }
 
-/** A stream that goes on from here on its own. */
-fun copy(): Stream = Stream(parts)
+// runSignature refuses "init", which has no inputs. Its outputs are constants.
+fun newStream(): Stream = Stream(outputsOf("init"))
 """
 
 _SELECT = """
@@ -176,24 +176,23 @@ def write(interface: Interface) -> str:
     first = interface.methods[0]
     may_change = any(-1 in v.shape for v in first.outputs + interface.state * first.carries)
     constants = list(map(_constant, interface.constants))
+    steps = [_method(method) for method in interface.methods if method.carries]
     body = paragraphs(
         _OPENING,
-        *(_result(method) for method in interface.methods if len(method.outputs) > 1),
+        *(_result(method) for method in interface.methods if method.result),
         *(_method(method) for method in interface.methods if not method.carries),
-        _stream(interface) if interface.state else "",
+        _STREAM % indented([paragraphs(*steps, _SELECT * interface.has_beams)]) if steps else "",
         _self_test(interface) if interface.tests else "",
         block("companion object {", constants) if constants else "",
         _CALLS % (_REFRESH % _string(first.key) if may_change else ""),
-        paragraphs(_normalized(interface.normalization), _ENCODED) * interface.takes_text,
+        _ENCODED % _normalized(interface.normalization) * interface.takes_text,
         _DECODED * interface.gives_text,
     )
     opening = f"class {interface.name}(private val interpreter: Interpreter) : AutoCloseable {{"
     return paragraphs(
         "// Written by `seqkit inspect --code kotlin`. Write it again after each export.",
         "\n".join(f"import {name}" for name in imports),
-        "/** Use it, and its streams, from one thread at a time. */\n"
-        + '@Suppress("UNCHECKED_CAST")\n'
-        + block(opening, [body]),
+        f"/** {interface.advice} */\n" + '@Suppress("UNCHECKED_CAST")\n' + block(opening, [body]),
     )
 
 
@@ -207,47 +206,19 @@ def _method(method: Method) -> str:
     inputs = " + ".join(["parts"] * method.carries + [pairs] * bool(method.inputs))
     lines = [f"val results = call({_string(method.key)}, {inputs})"]
     lines += ["parts = results.filterKeys { it in parts }"] * method.carries
-    notes = [
-        method.description,
-        *(f"@param {v.name} {v.summary}" for v in method.inputs if v.summary),
-    ]
-    if len(method.outputs) == 1:
-        [output] = method.outputs
-        result, value = _type(output), _received(output)
-        notes.append(output.summary and f"@return {output.summary}")
+    if method.result:
+        result = method.result
+        value = listed(f"{result}(", map(_received, method.outputs), ")")
     else:
-        result = method.result if method.outputs else "Unit"
-        value = listed(f"{result}(", map(_received, method.outputs), ")") if method.outputs else ""
+        result, value = _type(method.outputs[0]), _received(method.outputs[0])
     parameters = (f"{v.name}: {_type(v)}" for v in method.inputs)
     opening = listed(f"fun {method.name}(", parameters, f"): {result} {{")
-    return _documentation(notes) + block(opening, [*lines, f"return {value}".strip()])
-
-
-def _stream(interface: Interface) -> str:
-    if interface.has_init:
-        first = (
-            '// runSignature refuses "init", which has no inputs. Its outputs are constants.\n'
-            'private fun firstState() = outputsOf("init")'
-        )
-    else:
-        zeros = (
-            f"{_string(v.key)} to "
-            + listed(
-                "shaped(", [f"{_TYPES[v.dtype]}Array({math.prod(v.shape)})", *_lengths(v)], ")"
-            )
-            for v in interface.state
-        )
-        first = listed("private fun firstState() = mapOf(", zeros, ")")
-    methods = (_method(method) for method in interface.methods if method.carries)
-    return paragraphs(
-        block(_STREAM_CLASS, [paragraphs(*methods, _SELECT * interface.has_beams, _STREAM)]),
-        "fun newStream(): Stream = Stream(firstState())",
-        first,
-    )
+    notes = method.notes("@param {}", "@return")
+    return _documentation(notes) + block(opening, [*lines, f"return {value}"])
 
 
 def _self_test(interface: Interface) -> str:
-    opening = _SELF_TEST % ("firstState()" * bool(interface.state), interface.tolerance)
+    opening = _SELF_TEST % ('outputsOf("init")' * bool(interface.state), interface.tolerance)
     return (
         "/** Throws unless the file gives, on this device, the answers stored in it. */\n"
         + block("fun selfTest() {", [opening.strip(), *map(_expectation, interface.tests)])
@@ -271,8 +242,7 @@ def _normalized(steps: list[str]) -> str:
         else f"Normalizer.normalize(it, Normalizer.Form.{step})"
         for step in steps
     ]
-    opening = "private fun normalized(text: String): String = text"
-    return "\n    ".join([opening, *(f".let {{ {line} }}" for line in lines)])
+    return "\n        ".join(["text", *(f".let {{ {line} }}" for line in lines)])
 
 
 def _constant(constant: Constant) -> str:
@@ -296,16 +266,13 @@ def _type(value: Value) -> str:
 
 
 def _passed(value: Value) -> str:
-    name, may_cut = value.name, _literal(value.may_cut, "bool")
-    if value.form == "shaped":
-        return name
-    function, values = {
-        "scalar": ("shaped", f"{_TYPES[value.dtype].lower()}ArrayOf({name})"),
-        "array": ("shaped", name),
-        "text": ("encoded", f"listOf({name}), {may_cut}"),
-        "texts": ("encoded", f"{name}, {may_cut}"),
+    name, shape = value.name, ", ".join(map(str, value.shape))
+    return {
+        "scalar": f"shaped({_TYPES[value.dtype].lower()}ArrayOf({name}), {shape})",
+        "array": f"shaped({name}, {shape})",
+        "shaped": name,
+        "text": f"encoded({name}, {shape}, mayCut = {_literal(value.may_cut, 'bool')})",
     }[value.form]
-    return f"{function}({', '.join([values, *_lengths(value)])})"
 
 
 def _received(value: Value) -> str:
@@ -320,10 +287,6 @@ def _received(value: Value) -> str:
     }[value.form]
 
 
-def _lengths(value: Value) -> list[str]:
-    return list(map(str, value.shape))
-
-
 def _array(values: np.ndarray) -> str:
     kind = values.dtype.name
     flat = values.astype(np.int8).flat if kind == "uint8" else values.flat
@@ -333,12 +296,10 @@ def _array(values: np.ndarray) -> str:
 def _literal(value: Any, kind: str) -> str:
     if kind == "string":
         return _string(value)
-    if not kind.startswith("float"):
-        return str(value).lower() + "L" * (kind == "int64")
-    if math.isfinite(value):
-        return f"{value!s}f" if kind == "float32" else str(float(value))
-    special = "NaN" if math.isnan(value) else f"{'POSI' if value > 0 else 'NEGA'}TIVE_INFINITY"
-    return f"{_TYPES[kind]}.{special}"
+    if kind.startswith("float"):
+        finite, own = "{}f" if kind == "float32" else "{}", _TYPES[kind]
+        return number(value, finite, f"{own}.NaN", f"{own}.POSITIVE_INFINITY")
+    return str(value).lower() + "L" * (kind == "int64")
 
 
 def _string(text: str) -> str:

@@ -1,5 +1,6 @@
 """Users' text as identifiers, string literals and comments, all in ASCII."""
 
+import math
 import re
 import textwrap
 import unicodedata
@@ -21,9 +22,9 @@ _RESERVED = frozenset(
 
     errno linux stderr stdin stdout unix
 
-    call close copy decoded encoded equals firstState getClass hashCode interpreter listOf
-    mapOf model nested newStream normalized notify notifyAll outputsOf packed parts reset results
-    runners select selfTest shaped shapes toString wait kArenaBytes
+    abs call close copy decoded encoded equals getClass hashCode interpreter listOf mapOf max
+    model nested newStream normalized notify notifyAll outputsOf packed parts reset results runners
+    select selfTest shaped shapes toString wait kArenaBytes kTfLiteError kTfLiteOk
     """.split()  # noqa: SIM905
 )
 _WIDTH = 100
@@ -45,9 +46,9 @@ def distinct(names: Iterable[str]) -> list[str]:
     """The identifiers of one scope. One that is reserved or repeated gains a number."""
     chosen: list[str] = []
     for name in names:
-        candidate, number = name, 1
+        candidate, count = name, 1
         while candidate in _RESERVED or candidate in chosen:
-            candidate = f"{name}{(number := number + 1)}"
+            candidate = f"{name}{(count := count + 1)}"
         chosen.append(candidate)
     return chosen
 
@@ -74,6 +75,13 @@ def comment(paragraphs: Iterable[str], margin: str) -> list[str]:
         text = re.sub(r"(?<=[*?])/|(?<=/)\*", r" \g<0>", text)
         lines += textwrap.wrap(text, _WIDTH - 8, initial_indent=margin, subsequent_indent=margin)
     return lines
+
+
+def number(value: float, finite: str, nan: str, infinity: str) -> str:
+    """A floating-point literal. `finite` has a place for the digits."""
+    if math.isnan(value):
+        return nan
+    return finite.format(str(value)) if math.isfinite(value) else "-" * int(value < 0) + infinity
 
 
 def listed(opening: str, items: Iterable[str], closing: str) -> str:

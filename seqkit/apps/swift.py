@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from seqkit.apps.interface import Constant, Interface, Method, Test, Value
-from seqkit.apps.spelling import block, comment, listed, paragraphs, quoted
+from seqkit.apps.spelling import block, comment, indented, listed, number, paragraphs, quoted
 
 _TYPES = {
     "float32": "Float",
@@ -93,17 +93,16 @@ fileprivate func packed<Element>(_ values: [Element], _ shape: [Int]) throws -> 
 """
 
 _ENCODED = """
-// UTF-8 rows, padded with zeros.
-fileprivate func encoded(_ texts: [String], _ shape: [Int], mayCut: Bool) throws -> Packed {
-    let rows: [[UInt8]] = texts.map { Array(normalized($0).utf8) }
-    let longest = rows.reduce(1) { max($0, $1.count) }
-    let width = shape[shape.count - 1] < 0 ? longest : shape[shape.count - 1]
-    guard mayCut || longest <= width else {
-        throw Failure(description: "A text has \\(longest) bytes, and the limit is \\(width).")
+// Normalized UTF-8. Zeros pad it to a fixed width, and stand for an empty text.
+fileprivate func encoded(_ text: String, _ width: Int, mayCut: Bool) throws -> Packed {
+    let bytes = %s.utf8
+    let size = width < 0 ? max(bytes.count, 1) : width
+    guard mayCut || bytes.count <= size else {
+        throw Failure(description: "A text has \\(bytes.count) bytes; the limit is \\(size).")
     }
-    let padding = [UInt8](repeating: 0, count: width)
-    let bytes = rows.flatMap { ($0 + padding).prefix(width) }
-    return try packed(bytes, Array(shape.dropLast()) + [width])
+    var data = Data(bytes)
+    data.count = size
+    return Packed(data: data, shape: [size])
 }
 """
 
@@ -118,12 +117,21 @@ fileprivate func decoded(_ text: Packed) -> [String] {
 """
 
 _STREAM = """
-fileprivate let model: %s
-fileprivate var parts: [String: Packed]
+/// One sequence. It is a value, so a copy goes on from here on its own.
+struct Stream {
+    fileprivate let model: %s
+    fileprivate var parts: [String: Packed]
 
-/// Begins a new sequence.
-mutating func reset() throws {
-    parts = try model.firstState()
+%s
+
+    /// Begins a new sequence.
+    mutating func reset() throws {
+        self = try model.newStream()
+    }
+}
+
+func newStream() throws -> Stream {
+    try Stream(model: self, parts: call("init", [:]))
 }
 """
 
@@ -157,26 +165,24 @@ func expect<Element>(_ name: String, _ number: (Element) -> Double, _ wanted: [D
 
 def write(interface: Interface) -> str:
     """The source of one Swift file."""
-    steps = [f".{part}" for step in interface.normalization for part in _NORMALIZATIONS[step]]
-    normalized = block(
-        "private func normalized(_ text: String) -> String {", ["\n    ".join(["text", *steps])]
-    )
+    changes = (f".{part}" for step in interface.normalization for part in _NORMALIZATIONS[step])
+    steps = [_method(method) for method in interface.methods if method.carries]
+    stream = indented([paragraphs(*steps, _SELECT * interface.has_beams)])
     body = paragraphs(
         _OPENING,
         "\n".join(map(_constant, interface.constants)),
-        *(_result(method) for method in interface.methods if len(method.outputs) > 1),
+        *(_result(method) for method in interface.methods if method.result),
         *(_method(method) for method in interface.methods if not method.carries),
-        _stream(interface) if interface.state else "",
+        _STREAM % (interface.name, stream) if steps else "",
         _self_test(interface) if interface.tests else "",
         _CALLS,
-        paragraphs(normalized, _ENCODED) * interface.takes_text,
+        _ENCODED % "\n        ".join(["text", *changes]) * interface.takes_text,
         _DECODED * interface.gives_text,
     )
     return paragraphs(
         "// Written by `seqkit inspect --code swift`. Write it again after each export.",
         "import Foundation\nimport TensorFlowLite",
-        "/// Use it, and its streams, from one thread at a time.\n"
-        + block(f"final class {interface.name} {{", [body]),
+        f"/// {interface.advice}\n" + block(f"final class {interface.name} {{", [body]),
     )
 
 
@@ -191,44 +197,20 @@ def _method(method: Method) -> str:
     inputs = f"parts.merging({inputs}) {{ $1 }}" if method.carries else inputs
     lines = [f"let results = try {owner}call({_string(method.key)}, {inputs})"]
     lines += ["for name in parts.keys { parts[name] = results[name] }"] * method.carries
-    notes = [method.description]
-    notes += [f"- Parameter {v.name}: {v.summary}" for v in method.inputs if v.summary]
-    if len(method.outputs) == 1:
-        [output] = method.outputs
-        result, value = _type(output), _received(output, owner)
-        notes.append(output.summary and f"- Returns: {output.summary}")
+    if method.result:
+        result = method.result
+        value = _call(result, [f"{v.name}: {_received(v, owner)}" for v in method.outputs])
     else:
-        result = method.result if method.outputs else "Void"
-        fields = [f"{v.name}: {_received(v, owner)}" for v in method.outputs]
-        value = _call(result, fields)
+        result, value = _type(method.outputs[0]), _received(method.outputs[0], owner)
     parameters = [f"{v.name}: {_type(v)}" for v in method.inputs]
     opening = f"{'mutating ' * method.carries}{_call(f'func {method.name}', parameters)}"
     body = block(f"{opening} throws -> {result} {{", [*lines, f"return {value}"])
-    return _documentation(notes) + body
-
-
-def _stream(interface: Interface) -> str:
-    first = 'call("init", [:])' if interface.has_init else _dictionary(map(_zeros, interface.state))
-    methods = (_method(method) for method in interface.methods if method.carries)
-    body = paragraphs(_STREAM % interface.name, *methods, _SELECT * interface.has_beams)
-    return paragraphs(
-        "/// One sequence. It is a value, so a copy goes on from here on its own.\n"
-        + block("struct Stream {", [body]),
-        block(
-            "func newStream() throws -> Stream {", ["try Stream(model: self, parts: firstState())"]
-        ),
-        block("fileprivate func firstState() throws -> [String: Packed] {", [f"try {first}"]),
-    )
-
-
-def _zeros(part: Value) -> str:
-    zero = "false" if part.dtype == "bool" else 0
-    values = f"[{_TYPES[part.dtype]}](repeating: {zero}, count: {math.prod(part.shape)})"
-    return f"{_string(part.key)}: packed({values}, {list(part.shape)})"
+    return _documentation(method.notes("- Parameter {}:", "- Returns:")) + body
 
 
 def _self_test(interface: Interface) -> str:
-    opening = _SELF_TEST % ("try firstState()" if interface.state else "[:]", interface.tolerance)
+    first = "try newStream().parts" if interface.state else "[:]"
+    opening = _SELF_TEST % (first, interface.tolerance)
     lines = (line for test in interface.tests for line in _expectation(test, interface.state))
     return "/// Throws unless the file gives, on this device, the answers stored in it.\n" + block(
         "func selfTest() throws {", [opening.strip(), *lines]
@@ -242,8 +224,8 @@ def _expectation(test: Test, state: list[Value]) -> list[str]:
     ]
     lines = [f"try run({_string(test.method.key)}, {_dictionary(inputs)})"]
     for value in test.method.outputs + state * test.method.carries:
-        number = "x ? 1 : 0" if value.dtype == "bool" else "Double(x)"
-        conversion = f"{{ (x: {_TYPES[value.dtype]}) in {number} }}"
+        double = "x ? 1 : 0" if value.dtype == "bool" else "Double(x)"
+        conversion = f"{{ (x: {_TYPES[value.dtype]}) in {double} }}"
         wanted = _array(np.array(test.outputs[value.key]))
         lines.append(f"try expect({_string(value.key)}, {conversion}, {wanted})")
     return lines
@@ -269,8 +251,7 @@ def _passed(value: Value) -> str:
         "scalar": f"packed([{name}], {shape})",
         "array": f"packed({name}, {shape})",
         "shaped": f"packed({name}.values, {name}.shape)",
-        "text": f"encoded([{name}], {shape}, mayCut: {may_cut})",
-        "texts": f"encoded({name}, {shape}, mayCut: {may_cut})",
+        "text": f"encoded({name}, {math.prod(shape)}, mayCut: {may_cut})",
     }[value.form]
 
 
@@ -301,7 +282,9 @@ def _array(values: np.ndarray) -> str:
 def _literal(value: Any, kind: str) -> str:
     if kind == "string":
         return _string(value)
-    return str(value).lower().replace("nan", ".nan").replace("inf", ".infinity")
+    if kind.startswith("float"):
+        return number(value, "{}", ".nan", f"{_TYPES[kind]}.infinity")
+    return str(value).lower()
 
 
 def _string(text: str) -> str:

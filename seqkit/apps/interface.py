@@ -156,6 +156,10 @@ class Interface:
         return any(v.form == "text" for m in self.methods for v in m.inputs)
 
     @property
+    def folds(self) -> bool:
+        return self.takes_text and "case folding" in self.normalization
+
+    @property
     def gives_text(self) -> bool:
         return any(v.form in ("text", "texts") for m in self.methods for v in m.outputs)
 

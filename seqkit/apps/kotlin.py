@@ -162,9 +162,8 @@ fun expect(signature: String, inputs: Map<String, Shaped<Any>>, stored: Map<Stri
 
 def write(interface: Interface) -> str:
     """The source of one Kotlin file."""
-    folds = interface.takes_text and "case folding" in interface.normalization
     imports = [
-        *["android.icu.lang.UCharacter"] * folds,
+        *["android.icu.lang.UCharacter"] * interface.folds,
         "java.io.File",
         "java.lang.reflect.Array as Arrays",
         "java.nio.ByteBuffer",

@@ -22,8 +22,8 @@ _RESERVED = frozenset(
 
     errno linux stderr stdin stdout unix
 
-    abs call close copy decoded encoded equals getClass hashCode interpreter listOf mapOf max
-    model nested newStream normalized notify notifyAll outputsOf packed parts reset results runners
+    abs call close copy decoded encoded equals folded getClass hashCode interpreter listOf mapOf
+    max model nested newStream notify notifyAll outputsOf packed parts reset results runners
     select selfTest shaped shapes toString wait kArenaBytes kTfLiteError kTfLiteOk
     """.split()  # noqa: SIM905
 )

@@ -25,7 +25,7 @@ _NORMALIZATIONS = {
     # This is NFKC by its definition.
     "NFKC": ["decomposedStringWithCompatibilityMapping", "precomposedStringWithCanonicalMapping"],
     "NFKD": ["decomposedStringWithCompatibilityMapping"],
-    "case folding": ["folding(options: .caseInsensitive, locale: nil)"],
+    "case folding": ["unicodeScalars.map(folded).joined()"],
 }
 
 _OPENING = """
@@ -106,6 +106,17 @@ fileprivate func encoded(_ text: String, _ width: Int, mayCut: Bool) throws -> P
 }
 """
 
+_FOLDED = """
+// Foundation's folding is not Unicode's. Only Cherokee and the dotless i break this rule.
+private func folded(_ scalar: Unicode.Scalar) -> String {
+    switch scalar.value {
+    case 0x13A0...0x13FF, 0xAB70...0xABBF: return String(scalar).uppercased()
+    case 0x131: return String(scalar)
+    default: return String(scalar).lowercased().uppercased().lowercased()
+    }
+}
+"""
+
 _DECODED = """
 fileprivate func decoded(_ text: Packed) -> [String] {
     let bytes: [UInt8] = text.unpacked()
@@ -177,6 +188,7 @@ def write(interface: Interface) -> str:
         _self_test(interface) if interface.tests else "",
         _CALLS,
         _ENCODED % "\n        ".join(["text", *changes]) * interface.takes_text,
+        _FOLDED * interface.folds,
         _DECODED * interface.gives_text,
     )
     return paragraphs(

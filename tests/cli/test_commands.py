@@ -2,10 +2,13 @@
 
 import io
 import json
+import re
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
+from ai_edge_litert import schema_py_generated as schema
 
 from seqkit import runtime
 from seqkit.cli import main
@@ -85,6 +88,36 @@ def test_the_file_holds_the_labels_and_no_training_text(made, data):
     assert b" wonderful" in content
     assert b" was " not in content
     assert str(data).encode().lower() not in content
+
+
+@pytest.mark.once
+def test_inspect_accounts_for_the_file(seqkit, made):
+    content = (file := made / "m.tflite").read_bytes()
+    found = json.loads(seqkit("inspect", file, "--json").out)
+    assert found["size"] == sum(found["bytes"].values()) == len(content)
+    assert min(found["bytes"].values()) > 0
+    model = schema.ModelT.InitFromPackedBuf(content)
+    ops = (op for graph in model.subgraphs for op in graph.operators)
+    counts = Counter(model.operatorCodes[op.opcodeIndex].builtinCode for op in ops)
+    assert {getattr(schema.BuiltinOperator, op): n for op, n in found["ops"].items()} == counts
+    done = seqkit("inspect", file)
+    assert (done.status, done.err) == (0, "")
+    for line in ("quantize: dynamic", r"in +text +uint8 +\(any\)", '"negative", "positive"'):
+        assert re.search(line, done.out)
+    assert re.search(r"test vectors: all [1-9] pass here$", done.out)
+    code = seqkit("inspect", file, "--code", "kotlin").out
+    assert "class MModel(" in code
+    assert "fun predict(text: String): FloatArray" in code
+
+
+@pytest.mark.once
+def test_inspect_fails_a_file_that_does_not_give_its_answers(seqkit, made, tmp_path):
+    content = (made / "m.tflite").read_bytes()
+    changed = re.sub(rb'("probabilities":\[)\d', rb"\g<1>7", content, count=1)
+    (tmp_path / "changed.tflite").write_bytes(changed)
+    done = seqkit("inspect", "changed.tflite")
+    assert done.status == 1
+    assert "test vectors: FAIL here: predict gives" in done.out
 
 
 def test_the_file_runs_without_keras_or_a_backend(made):

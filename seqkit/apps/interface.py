@@ -116,7 +116,8 @@ class Interface:
         text: dict[str, _Forms] = {"inputs": {}, "outputs": {}}
         if metadata["preprocessor"] is not None:
             text = {"inputs": {1: "text"}, "outputs": {1: "text", 2: "texts"}}
-        methods, state = [], []
+        methods: list[Method] = []
+        state: list[Value] = []
         for (key, found), own in zip(
             signatures.items(), distinct(map(camel, signatures)), strict=True
         ):

@@ -39,7 +39,7 @@ class Network:
         self._example = [np.round(x.astype(float), 2).astype(x.dtype) for x in probes[0]]
         self.batches = probes if samples is None else self.flat(samples)
         self.layout: Any = None
-        built = transfer.Built(model, self._arranged([x[:1] for x in self.batches[0]]))
+        built = transfer.Built(model, self._arranged(self._example))
         self._function = partial(_outputs, built, self._arranged(list(self._specs)))
 
     def flat(self, samples: Sequence[Any]) -> list[list[np.ndarray]]:

@@ -130,7 +130,7 @@ def write(
             problem = f"the outputs move by {error:.2g} of their spread, and may move by {limit:g}"
             _refuse(quantize, problem, "tolerance")
 
-    _replace(Path(path), draft.content)
+    put(Path(path), draft.content)
     first = Measures(len(exact.content), exact.latency, before)
     last = replace(first, size=len(draft.content), latency=draft.latency, scores=after)
     metrics = tuple(gauge.metrics) if gauge else ()
@@ -180,13 +180,17 @@ def _difference(
     return float(np.max(errors))
 
 
-def _replace(path: Path, content: bytes) -> None:
-    path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    # Beside the destination, since a rename is atomic only within one file system.
-    with tempfile.TemporaryDirectory(prefix=".exporting-", dir=path.parent) as scratch:
-        with open(Path(scratch, "draft"), "wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(file.name, path)
+def put(path: Path, content: bytes) -> None:
+    """Writes so that, stopped at any moment, `path` holds the old file or the new one."""
+    try:
+        path = path.resolve()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # Beside the destination, since a rename is atomic only within one file system.
+        with tempfile.TemporaryDirectory(prefix=".exporting-", dir=path.parent) as scratch:
+            with open(Path(scratch, "draft"), "wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(file.name, path)
+    except OSError as error:
+        raise ExportError(f"{path} cannot be written, and is as it was: {error}") from error

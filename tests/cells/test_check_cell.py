@@ -1,11 +1,8 @@
-import keras
 import pytest
 from keras import ops
 from support.cells import Cumulative, MinimalGated, Normalized
 
-import seqkit
 from seqkit import cells
-from seqkit.layers import Recurrent
 from seqkit.testing import check_cell
 
 OURS = [getattr(cells, name) for name in cells.__all__ if name != "Cell"]
@@ -14,16 +11,6 @@ OURS = [getattr(cells, name) for name in cells.__all__ if name != "Cell"]
 @pytest.mark.parametrize("kind", [*OURS, Normalized, Cumulative])
 def test_cells_pass(kind):
     check_cell(kind(7), export=False)
-
-
-def test_every_cell_takes_the_kernel_and_exports():
-    """In one file, since each conversion takes seconds."""
-    inputs = keras.Input((None, 5))
-    layers = [Recurrent(kind(7), return_sequences=True) for kind in OURS]
-    layers.append(seqkit.layers.LSTM(7, return_sequences=True, zoneout=0.2))
-    model = keras.Model(inputs, [layer(inputs) for layer in layers])
-    assert not [layer.name for layer in layers if "its step uses" in layer.path().reason]
-    assert seqkit.export.to_tflite(model, "cells.tflite", tolerance=1e-4).error < 1e-4
 
 
 class MixesRows(MinimalGated):

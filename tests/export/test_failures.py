@@ -1,7 +1,9 @@
 """An export that fails says why, and leaves the destination as it was."""
 
+import errno
 import os
 import shutil
+import subprocess
 import sys
 
 import keras
@@ -11,7 +13,7 @@ from keras import ops
 
 from seqkit.cells import Cell
 from seqkit.errors import ExportError, InputError, MissingExtraError
-from seqkit.export import to_tflite
+from seqkit.export import pipeline, to_tflite
 from seqkit.layers import GRU, Recurrent
 
 pytestmark = pytest.mark.once
@@ -79,6 +81,28 @@ def test_a_dead_converter_is_an_ordinary_error(path, tmp_path, monkeypatch):
     np.testing.assert_array_equal(model.predict_on_batch(inputs), before)
 
 
+@pytest.mark.parametrize("call", ["fsync", "replace"])
+def test_a_full_disk_is_an_ordinary_error(path, monkeypatch, call):
+    def fail(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, call, fail)
+    with pytest.raises(ExportError, match="No space left"):
+        pipeline.put(path, b"newer")
+
+
+def test_a_process_that_is_killed_while_it_writes_leaves_the_older_file(tmp_path):
+    (path := tmp_path / "model.tflite").write_bytes(b"older")
+    code = (
+        "import os, pathlib, sys\n"
+        "from seqkit.export import pipeline\n"
+        "os.fsync = lambda _: os.kill(os.getpid(), 9)\n"
+        "pipeline.put(pathlib.Path(sys.argv[1]), b'newer')"
+    )
+    assert subprocess.run([sys.executable, "-c", code, path]).returncode == -9
+    assert list(tmp_path.rglob("*.tflite")) == [path] and path.read_bytes() == b"older"
+
+
 def test_a_model_that_gives_nan_is_refused(path):
     model = sequential(
         keras.layers.Dense(2, kernel_initializer=keras.initializers.Constant(np.nan))
@@ -97,10 +121,16 @@ def test_a_missing_extra_is_named(package, path, monkeypatch):
 
 def test_bad_arguments_are_refused_before_conversion(path):
     model = sequential(GRU(2))
-    with pytest.raises(InputError, match="int8 is not supported"):
-        to_tflite(model, path, quantize="int8")
-    with pytest.raises(InputError, match="Got 'half'"):
-        to_tflite(model, path, quantize="half")
+    for options, message in (
+        ({"quantize": "int8"}, "Pass samples"),
+        ({"quantize": "half"}, "got 'half'"),
+        ({"target": "watch"}, "got 'watch'"),
+        ({"quantize": "dynamic", "target": "micro"}, "no dynamic-range"),
+        ({"max_loss": 0.1}, "Pass `metric`"),
+        ({"tolerance": -1}, "at least 0"),
+    ):
+        with pytest.raises(InputError, match=message):
+            to_tflite(model, path, **options)
     with pytest.raises(InputError, match="not a writable folder"):
         to_tflite(model, path / "inside.tflite")
     with pytest.raises(InputError, match="is a folder"):

@@ -96,6 +96,8 @@ def test_the_runtime_names_bad_input(report):
     readings, state, tokens = batch(4).values()
     with pytest.raises(InputError, match="bare Keras model"):
         exported.predict(["text"])
+    with pytest.raises(InputError, match="cannot stream: .*reads backwards"):
+        exported.new_stream()
     with pytest.raises(InputError, match="'readings', 'state', 'tokens'"):
         exported.run(tokens)
     with pytest.raises(InputError, match=r"'state' must have the shape \(1, 6\).* \(1, 5\)"):

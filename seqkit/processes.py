@@ -77,6 +77,7 @@ def serve(function: Callable[[Any], Any]) -> None:
     """The child's side of `calling`. Its first argument is a scratch folder."""
     faulthandler.enable()
     folder = Path(sys.argv[1])
+    reply: tuple[Any, str | None]
     try:
         reply = function(pickle.loads((folder / _REQUEST).read_bytes())), None
     except SeqkitError as error:

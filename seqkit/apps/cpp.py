@@ -37,6 +37,7 @@ _OPENING = """
 #include <cstdint>
 #include <cstring>
 #include <initializer_list>
+#include <type_traits>
 
 #include "tensorflow/lite/micro/micro_interpreter.h"
 #include "tensorflow/lite/micro/micro_mutable_op_resolver.h"
@@ -76,9 +77,10 @@ template <typename T>
 static bool Near(const T* found, std::initializer_list<double> wanted) {
     double largest = 1;
     for (double x : wanted) largest = std::fmax(largest, std::fabs(x));
+    const double limit = std::is_floating_point_v<T> ? %s * largest : 0;
     for (double x : wanted) {
         const double y = static_cast<double>(*found++);
-        if (std::isnan(x) ? std::isfinite(y) : !(std::fabs(y - x) <= %s * largest)) return false;
+        if (std::isnan(x) ? std::isfinite(y) : !(std::fabs(y - x) <= limit)) return false;
     }
     return true;
 }

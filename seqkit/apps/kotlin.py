@@ -144,7 +144,8 @@ fun expect(signature: String, inputs: Map<String, Shaped<Any>>, stored: Map<Stri
     latest += call(signature, latest + inputs)
     for ((name, wanted) in stored) {
         val values = latest.getValue(name).values
-        val limit = %s * wanted.fold(1.0) { most, x -> if (abs(x) > most) abs(x) else most }
+        val largest = wanted.fold(1.0) { most, x -> if (abs(x) > most) abs(x) else most }
+        val limit = if (values is FloatArray) %s * largest else 0.0
         wanted.forEachIndexed { i, x ->
             val found = when (val value = Arrays.get(values, i)) {
                 is Boolean -> if (value) 1.0 else 0.0

@@ -165,7 +165,8 @@ func run(_ signature: String, _ inputs: [String: Packed]) throws {
 }
 func expect<Element>(_ name: String, _ number: (Element) -> Double, _ wanted: [Double]) throws {
     let found = (latest[name]!.unpacked() as [Element]).prefix(wanted.count).map(number)
-    let limit = %s * wanted.reduce(1) { abs($1) > $0 ? abs($1) : $0 }
+    let largest: Double = wanted.reduce(1) { abs($1) > $0 ? abs($1) : $0 }
+    let limit = Element.self == Float.self ? %s * largest : 0
     func near(_ y: Double, _ x: Double) -> Bool { x.isNaN ? !y.isFinite : abs(y - x) <= limit }
     guard found.elementsEqual(wanted, by: near) else {
         throw Failure(description: "The file gives \\(found) for \\(name), not \\(wanted).")

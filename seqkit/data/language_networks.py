@@ -64,7 +64,7 @@ class KerasNetwork(Network):
         unread = np.array([[state is None] for state in states])
         # The reset wipes whichever state stands in for a missing one.
         spare = next((state for state in states if state is not None), None)
-        rows = [spare if state is None else state for state in states]
+        rows: list[Any] = [spare if state is None else state for state in states]
 
         def step(tokens: np.ndarray, state: Any) -> tuple[np.ndarray, Any]:
             result = self._read(tokens[:, None], state, unread.copy())

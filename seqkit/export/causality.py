@@ -40,7 +40,8 @@ def compare(model: keras.Model, steps: Iterable[Any], whole: Any) -> list[bool]:
     expected = [
         np.asarray(x, np.float32) for x in keras.tree.flatten(model.predict_on_batch(whole))
     ]
-    layers, step, found, carried = model._flatten_layers(), _Step(model), [], {}
+    layers, step, found = model._flatten_layers(), _Step(model), []
+    carried: dict[str, Any] = {}
     tolerance = 0.05 if any(layer.compute_dtype.endswith("16") for layer in layers) else 1e-3
     suspects = [
         layer.name

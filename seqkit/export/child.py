@@ -22,7 +22,8 @@ def main(packed: bytes) -> Any:
         del sys.modules[name]
     try:
         with use_path("portable"):
-            return convert(*pickle.loads(packed), Path(sys.argv[1], "saved_model"))
+            signatures, target = pickle.loads(packed)
+            return convert(signatures, target, Path(sys.argv[1], "saved_model"))
     except SeqkitError:
         raise
     except Exception as error:  # The user's code may raise anything, and the parent reports it.

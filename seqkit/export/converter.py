@@ -27,6 +27,8 @@ def convert(
     keras.layers.TimeDistributed.call = loop.time_distributed
     if target == "micro":
         keras.ops.rfft = fourier.rfft
+    # The first leads the file. LiteRT's Java API is leanest there, and a step is called most.
+    signatures = dict(sorted(signatures.items(), key=lambda pair: not pair[1].carries))
     carrying = [signature for signature in signatures.values() if signature.carries]
     start = _Start(carrying[0], from_zeros=target == "micro") if carrying else None
     if start and target != "micro":
@@ -46,11 +48,10 @@ def convert(
     file = File.read(converter.convert())
     if target == "micro":
         micro.respell(file)
-    for name, signature in described.items():
-        sides = ([spec["name"] for spec in signature[side]] for side in ("inputs", "outputs"))
+    for name, entry in described.items():
+        sides = ([spec["name"] for spec in entry[side]] for side in ("inputs", "outputs"))
         file.arrange(name, *sides)
-        inputs = file.signatures[name].graph.inputs
-        for spec, tensor in zip(signature["inputs"], inputs, strict=True):
+        for spec, tensor in zip(entry["inputs"], file.signatures[name].graph.inputs, strict=True):
             if spec["capacity"]:
                 tensor.shape = [length or spec["capacity"] for length in spec["shape"]]
     file.lead_with(next(name for name in described if name != "init"))

@@ -1,5 +1,6 @@
 """A model's inputs: their names and shapes, and random values on which to check an export."""
 
+import keyword
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -67,8 +68,9 @@ def output_names(outputs: Any) -> list[str]:
 
 
 def _joined(words: Sequence[Any]) -> str:
-    """A name with only the characters that a TensorFlow signature keeps."""
-    return re.sub(r"[^A-Za-z0-9_]", "_", "_".join(map(str, words)))
+    """A name that a TensorFlow signature keeps, and that Python takes for an argument."""
+    name = re.sub(r"[^A-Za-z0-9_]", "_", "_".join(map(str, words)))
+    return name + "_" * keyword.iskeyword(name) if name[:1].isalpha() else f"x{name}"
 
 
 def probes(inputs: Any, layers: Sequence[keras.Layer]) -> list[Any]:

@@ -1,8 +1,6 @@
 """What tflite-micro can run, and a trial in it."""
 
-import os
-import re
-import tempfile
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
@@ -66,13 +64,19 @@ def rehearse(content: bytes, metadata: dict[str, Any], calls: Sequence[Any]) -> 
             gap = np.abs(interpreter.get_output(index) - wanted).max()
             if not gap <= tolerance * max(1, np.abs(wanted).max()):
                 raise ExportError(f"tflite-micro and LiteRT differ by {gap:.2g} in {spec['name']}.")
-    return _arena(interpreter)
+    return _arena(content)
 
 
-def _arena(interpreter: Any) -> int:
-    """It tells its arena's size only on standard error, which in a rehearsal is ours to take."""
-    with tempfile.TemporaryFile() as log:
-        os.dup2(log.fileno(), 2)
-        interpreter.print_allocations()
-        log.seek(0)
-        return int(re.findall(rb"Arena allocation total (\d+)", log.read())[0])
+def _arena(content: bytes) -> int:
+    """The least that works. Planning takes more than the total that tflite-micro reports."""
+    from tflite_micro import runtime
+
+    def fits(size: int) -> bool:
+        try:
+            runtime.Interpreter.from_bytes(content, arena_size=size)
+        except RuntimeError:
+            return False
+        return True
+
+    sizes = range(1024, _ROOM, 256)
+    return sizes[bisect_left(sizes, True, key=fits)]

@@ -101,7 +101,7 @@ def write(
                 "Check its weights, or pass `samples` that suit it."
             )
         content, described = converted()
-    metadata = {"quantize": "none", "target": target, "signatures": described}
+    metadata: dict[str, Any] = {"quantize": "none", "target": target, "signatures": described}
     metadata |= {"not_streaming": plan.not_streaming, "app": {}, "preprocessor": None}
     examples = {name: signature.examples for name, signature in signatures.items()}
     exact = draft = Draft.rehearsed(content, metadata | dict(plan.metadata), examples)

@@ -17,18 +17,17 @@ def rehearse(request: tuple[bytes, Mapping[str, Sequence[Mapping[str, Any]]]]) -
     """The test vectors, each signature's latency, and the arena that tflite-micro needs."""
     content, examples = request
     model = ExportedModel(content, "the converted model")
-    calls = [("init", {})] * ("init" in model.signatures)
+    calls: list[tuple[str, Mapping[str, Any]]] = [("init", {})] * ("init" in model.signatures)
     calls += [(name, example) for name, given in examples.items() for example in given]
-    tests = [
+    tests: list[dict[str, Any]] = [
         {"signature": name, "inputs": {key: np.asarray(x).tolist() for key, x in given.items()}}
         for name, given in calls
     ]
-    latency, made = {}, list(vectors.replayed(model, tests))
+    latest, made = {}, list(vectors.replayed(model, tests))
     for test, (inputs, outputs) in zip(tests, made, strict=True):
-        test["outputs"] = vectors.shortened(outputs)
-        if test["signature"] != "init":
-            latency[test["signature"]] = inputs
-    latency = {name: _median_time(model, name, inputs) for name, inputs in latency.items()}
+        test["outputs"] = vectors.shortened(outputs, model.metadata["quantize"])
+        latest[test["signature"]] = inputs
+    latency = {name: _median_time(model, name, x) for name, x in latest.items() if name != "init"}
     is_micro = model.metadata["target"] == "micro"
     return tests, latency, micro.rehearse(content, model.metadata, made) if is_micro else None
 

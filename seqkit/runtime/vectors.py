@@ -10,19 +10,27 @@ from seqkit.data import Exported
 Arrays = dict[str, np.ndarray]
 
 _KEPT = 8
-#: By `quantize`. Processors round differently, and an 8-bit product magnifies that.
+#: For floats, by `quantize`. Processors round differently, and 8-bit products magnify that.
 TOLERANCES = {"none": 1e-3, "dynamic": 0.05, "int8": 0.1}
 
 
-def shortened(outputs: Arrays) -> dict[str, list[Any]]:
-    """The first values of each output, with floats to six digits and None for NaN."""
+def shortened(outputs: Arrays, quantize: str) -> dict[str, list[Any]]:
+    """The first values of each output, with floats to six digits and None for NaN.
+
+    Integers beside a quantized network's floats are left out, since rounding may tip a ranking.
+    """
 
     def short(value: Any) -> Any:
         if not isinstance(value, float):
             return value
         return float(f"{value:.6g}") if np.isfinite(value) else None
 
-    return {name: list(map(short, x.ravel()[:_KEPT].tolist())) for name, x in outputs.items()}
+    floats = {name for name, x in outputs.items() if x.dtype.kind == "f"}
+    kept = floats if floats and quantize != "none" else outputs
+    return {
+        name: list(map(short, x.ravel()[:_KEPT].tolist())) if name in kept else []
+        for name, x in outputs.items()
+    }
 
 
 def replayed(
@@ -40,11 +48,12 @@ def replayed(
 
 def failure(model: Exported, metadata: Mapping[str, Any]) -> str | None:
     """The first stored answer that the file does not give here."""
-    tests, tolerance = metadata["tests"], TOLERANCES[metadata["quantize"]]
+    tests, quantize = metadata["tests"], metadata["quantize"]
     for test, (_, outputs) in zip(tests, replayed(model, tests), strict=True):
-        for name, found in shortened(outputs).items():
+        for name, found in shortened(outputs, quantize).items():
             got, wanted = (np.array(values, float) for values in (found, test["outputs"][name]))
-            limit = tolerance * max(1, np.abs(np.nan_to_num(wanted)).max(initial=0))
+            largest = max(1, np.abs(np.nan_to_num(wanted)).max(initial=0))
+            limit = TOLERANCES[quantize] * largest * (outputs[name].dtype.kind == "f")
             if got.shape != wanted.shape or not np.allclose(got, wanted, 0, limit, equal_nan=True):
                 return f"{test['signature']} gives {found} for {name}, not {test['outputs'][name]}"
     return None

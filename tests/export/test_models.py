@@ -96,7 +96,7 @@ def test_the_runtime_names_bad_input(report):
     readings, state, tokens = batch(4).values()
     with pytest.raises(InputError, match="bare Keras model"):
         exported.predict(["text"])
-    with pytest.raises(InputError, match="cannot stream: .*reads backwards"):
+    with pytest.raises(InputError, match=r"cannot stream: .*reads backwards"):
         exported.new_stream()
     with pytest.raises(InputError, match="'readings', 'state', 'tokens'"):
         exported.run(tokens)
@@ -128,7 +128,7 @@ def test_other_files_are_refused(report, tmp_path):
 def test_several_signatures_share_their_weights_and_one_step_needs_no_loop():
     layer = seqkit.layers.GRU(128, return_sequences=True)
     models = {
-        name: keras.Model(inputs := keras.Input((1, 128)), scale * layer(inputs))
+        name: keras.Model(inputs := keras.Input((1, 128), name="class"), scale * layer(inputs))
         for name, scale in (("once", 1.0), ("twice", 2.0))
     }
     report = seqkit.export.to_tflite(models, "two.tflite")

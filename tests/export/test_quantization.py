@@ -103,7 +103,7 @@ def test_without_a_metric_the_outputs_are_compared(model):
 def test_tflite_micro_runs_a_step_from_zeros(model, quantize, tolerance):
     micro = pytest.importorskip("tflite_micro").runtime
     report = to_tflite(model, "micro.tflite", quantize, samples=[sequences(0)], target="micro")
-    interpreter = micro.Interpreter.from_file("micro.tflite", arena_size=report.arena + 1024)
+    interpreter = micro.Interpreter.from_file("micro.tflite", arena_size=report.arena)
     given, state, found = sequences(2, rows=1), np.zeros((2, 1, UNITS), np.float32), []
     for reading in given[0]:
         for index, value in enumerate([reading[None, None], *state]):
@@ -124,8 +124,8 @@ def test_each_row_of_weights_is_rounded_on_its_own_scale(seed, axis):
     rng = np.random.default_rng(seed)
     rows = rng.normal(size=(5, 3, 4)) * 10.0 ** rng.uniform(-4, 0, (5, 1, 1))
     rows[rng.integers(5)] = 0
-    tensor = Weights().by_row(np.moveaxis(rows, 0, axis).astype(np.float32), axis)
-    found = np.moveaxis(tensor.data, axis, 0) * tensor.scaling.scales[:, None, None]
+    codes, scaling = Weights().by_row(np.moveaxis(rows, 0, axis).astype(np.float32), axis)
+    found = np.moveaxis(codes, axis, 0) * scaling.scales[:, None, None]
     assert (np.abs(found - rows).max(axis=(1, 2)) <= np.abs(rows).max(axis=(1, 2)) / 253).all()
 
 

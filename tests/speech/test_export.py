@@ -185,7 +185,7 @@ def test_a_file_that_is_calibrated_on_silence_loses_too_much_and_is_refused(
 def test_tflite_micro_hears_what_litert_does(task, reports, files, kind, tolerance):
     micro = pytest.importorskip("tflite_micro").runtime
     file, samples = files[kind], spoken()
-    interpreter = micro.Interpreter.from_bytes(file.content, arena_size=reports[kind].arena + 1024)
+    interpreter = micro.Interpreter.from_bytes(file.content, arena_size=reports[kind].arena)
     step = file.signatures["step"]
     state, rows = [np.zeros(spec["shape"], "float32") for spec in step["inputs"][1:]], []
     for piece in samples.reshape(-1, STRIDE):

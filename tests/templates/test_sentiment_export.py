@@ -14,7 +14,7 @@ from support.clients import answers
 from support.text_files import SPACES, texts
 
 import seqkit
-from seqkit.errors import ExportError, InputError
+from seqkit.errors import ExportError, InputError, SeqkitError
 from seqkit.templates import Sentiment
 from seqkit.testing import check_file
 
@@ -101,6 +101,14 @@ def test_quantized_files_are_scored(made):
     assert all(r.after.scores["accuracy"] > 0.9 and r.size < r.before.size for r in made.reports)
 
 
+def test_the_test_vectors_of_a_quantized_file_allow_no_other_id(made):
+    file = seqkit.runtime.load(made.reports[1].path)
+    file.self_test()
+    file.metadata["tests"][-1]["outputs"]["ids"][0] += 1
+    with pytest.raises(SeqkitError, match="tokenize gives"):
+        file.self_test()
+
+
 def test_it_says_that_it_cannot_stream(made):
     with pytest.raises(InputError, match="cannot stream"):
         made.file.new_stream()
@@ -110,7 +118,7 @@ def test_it_says_that_it_cannot_stream(made):
 
 def test_int8_asks_for_data_that_a_saved_model_does_not_hold(made):
     made.task.save("model")
-    with pytest.raises(InputError, match="calibrated on real data.*--data"):
+    with pytest.raises(InputError, match=r"calibrated on real data.*--data"):
         seqkit.load("model").export("model.tflite", "int8")
     assert not Path("model.tflite").exists()
 

@@ -56,9 +56,9 @@ class Rule:
     def verdict(self, xp: Any, pooled: Any, since_peak: Any) -> Arrays:
         """A firing's class, probability and age; or -1, 0 and 0 for none, or an unknown word."""
         best = xp.max(pooled, axis=0, keepdims=True)
-        # Keras's argmax needs ops that a microcontroller lacks.
-        places = xp.where(pooled >= best, np.arange(self.classes, dtype=np.float32), np.inf)
-        index = xp.min(places, axis=0, keepdims=True)
+        # Keras's argmax, and even a minimum, need ops that some microcontrollers lack.
+        from_end = xp.where(pooled >= best, np.arange(self.classes, 0, -1, dtype=np.float32), 0.0)
+        index = self.classes - xp.max(from_end, axis=0, keepdims=True)
         is_command = (best > 0) & xp.not_equal(index, float(self.unknown))
         probability = xp.max(softmax(xp, pooled), axis=0, keepdims=True)
         return {

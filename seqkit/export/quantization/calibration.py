@@ -45,7 +45,7 @@ def ranges(
     report = Graph([op for ops in reads for op in ops], [], [ops[-1].outputs[0] for ops in reads])
     signatures["_clear"] = Entry(clear)
     signatures["_report"] = Entry(report, [], [counter.name for counter in counters])
-    blank = {"inputs": [], "outputs": [], "state": []}
+    blank: dict[str, Any] = {"inputs": [], "outputs": [], "state": []}
     described = metadata["signatures"] | {"_clear": blank, "_report": blank}
     content = File([*copies.values(), clear, report], signatures).write(
         metadata | {"signatures": described}
@@ -85,7 +85,9 @@ class _Counter:
         handle, before = (op.outputs[0] for op in ops)
 
         def then(kind: str, inputs: list[Any], dtype: str, options: Any = None) -> Tensor:
-            given = [x if isinstance(x, Tensor) else Tensor.constant(np.int32(x)) for x in inputs]
+            given = [
+                x if isinstance(x, Tensor) else Tensor.constant(np.array(x, "i4")) for x in inputs
+            ]
             ops.append(Op(kind, given, [Tensor(dtype, [1])], options))
             return ops[-1].outputs[0]
 

@@ -106,15 +106,15 @@ class _Rewriter:
                 "A part of the model never ran on the calibration data, so its range is unknown. "
                 "Give more data, of the kind that the file will meet."
             )
-        given, bias = self._read(op.inputs[0], "int8"), [*op.inputs, None][2]
-        unit = given.scaling.scales
+        op.inputs[0] = self._read(op.inputs[0], "int8")
+        unit, bias = op.inputs[0].scaling.scales, [*op.inputs, None][2]
         # A row of tiny weights must not make its bias overflow.
         least = np.abs(bias.data) / (unit * 2**30) if bias else 0.0
-        kernel = self.weights.by_row(op.inputs[1].data, axis, least)
+        codes, rows = self.weights.by_row(op.inputs[1].data, axis, least)
         if bias:
-            scales = unit * kernel.scaling.scales
+            scales = unit * rows.scales
             bias = Tensor.constant(np.rint(bias.data / scales).astype(np.int32), Scaling(scales))
-        op.inputs = [given, kernel, bias]
+        op.inputs[1:] = Tensor.constant(codes, rows), bias
         self._make(op, "int8", _scaling(self.ranges[op.outputs[0]], "int8"))
 
     def _arithmetic(self, op: Op) -> None:
@@ -136,12 +136,13 @@ class _Rewriter:
         self._make(op, moved.dtype, moved.scaling)
 
     def _fits(self, op: Op) -> bool:
-        found = [self._range(tensor) for tensor in (*op.inputs, *op.outputs)]
-        return all(ends and max(map(abs, ends)) <= _LARGEST for ends in found)
+        ends = (end for tensor in (*op.inputs, *op.outputs) for end in self._range(tensor))
+        return max(map(abs, ends)) <= _LARGEST
 
-    def _range(self, tensor: Tensor) -> Range | None:
-        data = tensor.data
-        return self.ranges.get(tensor) if data is None else (float(data.min()), float(data.max()))
+    def _range(self, tensor: Tensor) -> Range:
+        if tensor.data is None:
+            return self.ranges.get(tensor, (-np.inf, np.inf))
+        return float(tensor.data.min()), float(tensor.data.max())
 
     def _make(self, op: Op, dtype: str, scaling: Scaling | None) -> None:
         for place, tensor in enumerate(op.outputs):

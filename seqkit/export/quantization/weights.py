@@ -26,20 +26,22 @@ class Weights:
     def __init__(self) -> None:
         self._known: list[np.ndarray] = []
 
-    def by_row(self, values: np.ndarray, axis: int, least: np.ndarray | float = 0.0) -> Tensor:
-        """A constant with a scale for each entry along `axis`, of at least `least`."""
+    def by_row(
+        self, values: np.ndarray, axis: int, least: np.ndarray | float = 0.0
+    ) -> tuple[np.ndarray, Scaling]:
+        """The codes, with a scale for each entry along `axis`, of at least `least`."""
         others = tuple(other for other in range(values.ndim) if other != axis)
         sizes = np.abs(values).max(axis=others)
         scales = np.maximum(np.maximum(sizes, 1e-6 * sizes.max() or 1e-6) / 127, least)
         codes = np.rint(values / np.expand_dims(scales, others)).astype(np.int8)
-        return Tensor.constant(self._shared(codes), Scaling(scales.astype(np.float32), 0, axis))
+        return self._shared(codes), Scaling(scales.astype(np.float32), 0, axis)
 
     def shrink_products(self, graph: Graph) -> None:
         """Dynamic range: each call quantizes a product's input anew, and gives a float result."""
         for op in filter(is_product, graph.ops):
             if op.inputs[1].data.size >= _LEAST_SIZE:
                 axis, op.version, _ = PRODUCTS[op.kind]
-                op.inputs[1] = self.by_row(op.inputs[1].data, axis)
+                op.inputs[1] = Tensor.constant(*self.by_row(op.inputs[1].data, axis))
                 if op.kind == "FULLY_CONNECTED":
                     op.options.asymmetricQuantizeInputs = True
 
@@ -52,11 +54,11 @@ class Weights:
     def _lookup(self, op: Op) -> list[Op]:
         (table, ids), (result,) = op.inputs, op.outputs
         if table.data.ndim != 2 or table.shape[1] < _LEAST_ROW:
-            whole = self.by_row(table.data[None], 0)
-            codes, scaling, scales = whole.data[0], whole.scaling, None
+            [codes], scaling = self.by_row(table.data[None], 0)
+            scales = None
         else:
-            rows = self.by_row(table.data, 0)
-            codes, scaling, scales = rows.data, Scaling(np.ones(1)), rows.scaling.scales[:, None]
+            codes, rows = self.by_row(table.data, 0)
+            scaling, scales = Scaling(np.ones(1)), rows.scales[:, None]
         read = result.like("int8", scaling)
         gather = Op("GATHER", [Tensor.constant(codes, scaling), ids], [read], op.options, 2)
         if scales is None:

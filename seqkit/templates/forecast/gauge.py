@@ -17,12 +17,12 @@ _SHORTENED = 8
 def gauge(task: Forecasting, windows: Windows) -> Gauge:
     def exercise(file: Any) -> None:
         for index in windows.chunks(_CALIBRATED):
-            past, *whose = task.readings(windows, index)
+            past, variable, series = task.readings(windows, index)
             # Some also come without their start, as in a stream that has just begun.
             some = slice(None, None, _SHORTENED)
             kept = np.geomspace(1, task.lookback, len(past[some]))[:, None]
             short = np.where(np.arange(task.lookback)[::-1] < kept, past[some], np.nan)
-            for given in ((past, *whose), (short, *(numbers[some] for numbers in whose))):
+            for given in ((past, variable, series), (short, variable[some], series[some])):
                 calls.predicted(file, *given)
                 calls.stepped(file, *given, steps=1)
 

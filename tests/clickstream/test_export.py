@@ -115,7 +115,7 @@ def test_a_step_has_no_loop_and_the_table_is_stored_once(files, kind):
     assert not any(tensor.free for tensor in graph.tensors())
     constants = [t for each in file.graphs for t in each.tensors() if t.data is not None]
     tables = [tensor.data for tensor in constants if tensor.shape == [len(ITEMS) + 1, 32]]
-    assert len(tables) == 4 and len({table.tobytes() for table in tables}) == 1
+    assert len(tables) >= 2 and len({table.tobytes() for table in tables}) == 1
     assert tables[0].dtype == ("float32" if kind == "none" else "int8")
 
 

@@ -184,7 +184,8 @@ def test_the_pages_client_and_the_runtime_need_only_numpy_and_litert(task, files
 def test_the_command_line_and_the_other_verbs_take_the_file(reports, files, command, monkeypatch):
     TABLE.to_csv("load.csv", index=False)
     path, file = str(reports["dynamic"].path), files["dynamic"]
-    assert json.loads(command("evaluate", path, "load.csv", "--json").out) == file.evaluate(TABLE)
+    scores = json.loads(command("evaluate", path, "load.csv", "--json").out)
+    assert scores == file.evaluate("load.csv") and scores["mse"] < scores["seasonal_naive_mse"]
 
     spiked = TABLE.assign(load=LOAD + 45 * (TABLE.index == 1600))
     monkeypatch.setattr(sys, "stdin", io.StringIO(spiked.to_csv(index=False)))

@@ -27,18 +27,19 @@ def rehearse(request: tuple[bytes, Mapping[str, Sequence[Mapping[str, Any]]]]) -
     for test, (inputs, outputs) in zip(tests, made, strict=True):
         test["outputs"] = vectors.shortened(outputs, model.metadata["quantize"])
         latest[test["signature"]] = inputs
-    latency = {name: _median_time(model, name, x) for name, x in latest.items() if name != "init"}
+    latency = {name: _least_time(model, name, x) for name, x in latest.items() if name != "init"}
     is_micro = model.metadata["target"] == "micro"
     return tests, latency, micro.rehearse(content, model.metadata, made) if is_micro else None
 
 
-def _median_time(model: ExportedModel, name: str, inputs: dict[str, np.ndarray]) -> float:
+def _least_time(model: ExportedModel, name: str, inputs: dict[str, np.ndarray]) -> float:
+    """The fastest call, which other work on the machine disturbs least."""
     times: list[float] = []
-    while len(times) < 3 or (len(times) < _CALLS and sum(times) < _SECONDS):
+    while len(times) < 5 or (len(times) < _CALLS and sum(times) < _SECONDS):
         start = time.perf_counter()
         model.call(name, **inputs)
         times.append(time.perf_counter() - start)
-    return float(np.median(times))
+    return min(times)
 
 
 if __name__ == "__main__":

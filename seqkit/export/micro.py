@@ -53,15 +53,15 @@ def rehearse(content: bytes, metadata: dict[str, Any], calls: Sequence[Any]) -> 
 
     interpreter = runtime.Interpreter.from_bytes(content, arena_size=_ROOM)
     step = metadata["signatures"]["step"]
-    # The two interpreters round integers differently.
-    tolerance = 1e-3 if metadata["quantize"] == "none" else 0.1
+    # The two round integers differently, and one unit can move a few gates far.
+    tolerance = 1e-4 if metadata["quantize"] == "none" else 0.05
     for inputs, outputs in calls:
         for index, spec in enumerate(step["inputs"]):
             interpreter.set_input(inputs[spec["name"]], index)
         interpreter.invoke()
         for index, spec in enumerate(step["outputs"]):
             wanted = outputs[spec["name"]].astype(float)
-            gap = np.abs(interpreter.get_output(index) - wanted).max()
+            gap = np.sqrt(np.mean((interpreter.get_output(index) - wanted) ** 2))
             if not gap <= tolerance * max(1, np.abs(wanted).max()):
                 raise ExportError(f"tflite-micro and LiteRT differ by {gap:.2g} in {spec['name']}.")
     return _arena(content)

@@ -1,7 +1,7 @@
 """Finds out, before any conversion, whether a model can take one step at a time."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -12,6 +12,8 @@ from seqkit.layers.explicit_state import ExplicitState, why_not_causal
 
 #: Parts of the names of layers that usually read several steps at once.
 _MIXING = ("Conv", "Pooling", "Attention", "Flatten", "Reshape", "Cropping", "Permute", "LogMel")
+# Inputs tell enough once they move each output by this share of its size.
+_TELLING = 0.01
 
 
 class Obstacle(Exception):
@@ -32,14 +34,35 @@ def require_fit(model: keras.Model) -> None:
         raise Obstacle("it has no recurrent layer, and so no state")
 
 
-def compare(model: keras.Model, steps: Iterable[Any], whole: Any) -> list[bool]:
-    """Raises an `Obstacle` unless `steps`, one after another, give the outputs for `whole`.
+class Probe(NamedTuple):
+    """A sequence, its outputs, and by what share of their size another sequence moves each."""
+
+    inputs: Any
+    outputs: list[np.ndarray]
+    responses: list[float]
+
+
+def telling(model: keras.Model, pairs: Iterable[Iterable[Any]]) -> Probe:
+    """From the first pair of sequences that the model tells apart, or else the nearest to that.
+
+    On readings far from those that it was made for, a model gives one answer whatever it is asked,
+    and so would seem to stream.
+    """
+    tried = []
+    for one, other in pairs:
+        outputs, others = (_arrays(model.predict_on_batch(x)) for x in (one, other))
+        responses = [np.nan_to_num(_gap(*pair)) for pair in zip(others, outputs, strict=True)]
+        tried.append(Probe(one, outputs, responses))
+        if min(responses) >= _TELLING:
+            break
+    return max(tried, key=lambda probe: min(probe.responses))
+
+
+def compare(model: keras.Model, steps: Iterable[Any], whole: Probe) -> list[bool]:
+    """Raises an `Obstacle` unless `steps`, one after another, give the outputs of `whole`.
 
     Returns whether each output has a value for every step, and not only for the last.
     """
-    expected = [
-        np.asarray(x, np.float32) for x in keras.tree.flatten(model.predict_on_batch(whole))
-    ]
     layers, step, found = model._flatten_layers(), _Step(model), []
     carried: dict[str, Any] = {}
     tolerance = 0.05 if any(layer.compute_dtype.endswith("16") for layer in layers) else 1e-3
@@ -55,21 +78,29 @@ def compare(model: keras.Model, steps: Iterable[Any], whole: Any) -> list[bool]:
     try:
         for now in steps:
             result = step.predict_on_batch({"inputs": now} | carried)
-            found.append([np.asarray(x, np.float32) for x in keras.tree.flatten(result["outputs"])])
+            found.append(_arrays(result["outputs"]))
             carried = {"state": result["state"]}
     except Exception as error:  # A layer that needs its whole sequence may raise anything.
         if "initial_state" in str(error).partition("Arguments received")[0]:
             raise Obstacle("a recurrent layer is given an initial_state") from error
         raise mixes from error
-    timed = [last.shape != wanted.shape for last, wanted in zip(found[-1], expected, strict=True)]
-    for parts, wanted, is_timed in zip(zip(*found, strict=True), expected, timed, strict=True):
-        got = np.concatenate(parts, axis=1) if is_timed and parts[0].ndim > 1 else parts[-1]
-        if (
-            got.shape != wanted.shape
-            or np.abs(got - wanted).max() > tolerance * np.abs(wanted).max()
-        ):
+    timed = []
+    for wanted, response, *parts in zip(whole.outputs, whole.responses, *found, strict=True):
+        timed.append(parts[-1].shape != wanted.shape)
+        got = np.concatenate(parts, axis=1) if timed[-1] and parts[0].ndim > 1 else parts[-1]
+        # An output with a large offset hardly moves, and neither may its steps.
+        limit = np.clip(response / 10, tolerance / 100, tolerance)
+        if got.shape != wanted.shape or _gap(got, wanted) > limit:
             raise mixes
     return timed
+
+
+def _arrays(outputs: Any) -> list[np.ndarray]:
+    return [np.asarray(x, np.float32) for x in keras.tree.flatten(outputs)]
+
+
+def _gap(got: np.ndarray, wanted: np.ndarray) -> float:
+    return float(np.abs(got - wanted).max() / (np.abs(wanted).max() or 1))
 
 
 class _Step(keras.Model):

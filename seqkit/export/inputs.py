@@ -12,8 +12,7 @@ from seqkit.errors import InputError
 from seqkit.export.signature import Spec
 from seqkit.layers.explicit_state import declared_inputs
 
-# Less than a block of the exported loop, one exactly, and several. Eight steps leave room for
-# a convolution or pooling without padding.
+# Less than a block of the exported loop, one exactly, and several.
 LENGTHS = (8, 32, 75)
 
 
@@ -73,27 +72,36 @@ def _joined(words: Sequence[Any]) -> str:
     return name + "_" * keyword.iskeyword(name) if name[:1].isalpha() else f"x{name}"
 
 
-def probes(inputs: Any, layers: Sequence[keras.Layer]) -> list[Any]:
-    """Random batches of one, at several lengths. The last ends in zeros, which usually mask."""
+def probes(
+    inputs: Any, layers: Sequence[keras.Layer], lengths: Sequence[int], level: float | None = None
+) -> list[Any]:
+    """Random batches of one. The longest of several ends in zeros, which usually mask.
+
+    With a `level`, readings are positive and of about that size.
+    """
     rng = np.random.default_rng(0)
+    flat = keras.tree.flatten(inputs)
     embeddings = [layer for layer in layers if isinstance(layer, keras.layers.Embedding)]
+    readers = {id(x): [e for e in embeddings if getattr(e, "input", None) is x] for x in flat}
+    # Within a subclassed or a nested model, nothing shows which input an embedding reads.
+    is_hidden = not any(readers.values())
 
     def probe(tensor: keras.KerasTensor, length: int) -> np.ndarray:
         shape = [1, *(size or length for size in tensor.shape[1:])]
         values: np.ndarray
-        readers = [layer for layer in embeddings if getattr(layer, "input", None) is tensor]
+        may_be_ids = len(shape) == 2 and (is_hidden or tensor.shape[1] is None)
         # `keras.Input` is float unless told otherwise, even when it carries ids.
-        if readers or "float" not in tensor.dtype or (embeddings and tensor.shape[1:] == (None,)):
-            count = min((layer.input_dim for layer in readers or embeddings), default=2)
+        if readers[id(tensor)] or "float" not in tensor.dtype or (embeddings and may_be_ids):
+            count = min((layer.input_dim for layer in readers[id(tensor)] or embeddings), default=2)
             values = rng.integers(0, 2 if tensor.dtype == "bool" else count, shape)
         else:
             values = rng.standard_normal(shape)
-        if length == LENGTHS[-1] and tensor.shape[1:2] == (None,):
+            values = values if level is None else level * np.abs(values)
+        if length == max(lengths) > lengths[0] and tensor.shape[1:2] == (None,):
             values[:, -5:] = 0
         return values
 
-    flat = keras.tree.flatten(inputs)
-    return [keras.tree.pack_sequence_as(inputs, [probe(x, n) for x in flat]) for n in LENGTHS]
+    return [keras.tree.pack_sequence_as(inputs, [probe(x, n) for x in flat]) for n in lengths]
 
 
 def flat_batches(inputs: Any, samples: Sequence[Any]) -> list[list[np.ndarray]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import keras
@@ -15,6 +16,11 @@ from seqkit.export.state import State
 from seqkit.keras_imports import spare_tensorflow
 
 Batch = Sequence[np.ndarray]
+
+# Convolutions without padding, or a front end for audio, need more than the shortest probe.
+_STRETCHES = (1, 4, 16, 64, 256)
+# The sizes of readings that a model may be made for, from scaled ones to raw counts.
+_LEVELS = [10.0**power for power in range(10)]
 
 
 class Network:
@@ -35,9 +41,11 @@ class Network:
         self._model, self._inputs = model, inputs.inputs_of(model) if given is None else given
         self._specs, self._timed = inputs.describe(self._inputs), inputs.timed(self._inputs)
         self._timed_outputs: list[bool] = []
-        probes = self.flat(inputs.probes(self._inputs, model._flatten_layers()))
-        self._example = [np.round(x.astype(float), 2).astype(x.dtype) for x in probes[0]]
-        self.batches = probes if samples is None else self.flat(samples)
+        self.batches = [] if samples is None else self.flat(samples)
+        probes = self._long_enough()
+        self._example, self.batches = probes[0], self.batches or probes
+        # Whole numbers take the least room in the file.
+        self._stored = [np.copysign(np.ceil(np.abs(x)), x).astype(int) for x in self._example]
         self.layout: Any = None
         built = transfer.Built(model, self._arranged(self._example))
         self._function = partial(_outputs, built, self._arranged(list(self._specs)))
@@ -52,16 +60,17 @@ class Network:
         """Why the model cannot stream, as the end of a sentence."""
         try:
             causality.require_fit(self._model)
-            steps = (self._arranged(list(now.values())) for now in self._steps(self._example))
-            self._timed_outputs = causality.compare(
-                self._model, steps, self._arranged(self._example)
-            )
+            pairs = (map(self._arranged, self._probes(inputs.LENGTHS[:1] * 2, x)) for x in _LEVELS)
+            probe = causality.telling(self._model, pairs)
+            row = keras.tree.flatten(probe.inputs)
+            steps = (self._arranged(list(now.values())) for now in self._steps(row))
+            self._timed_outputs = causality.compare(self._model, steps, probe)
         except causality.Obstacle as obstacle:
             return str(obstacle)
         return None
 
     def whole(self) -> Signature:
-        example = dict(zip(self._specs, self._example, strict=True))
+        example = dict(zip(self._specs, self._stored, strict=True))
         description = "The model's outputs for one whole sequence."
         return Signature(self._function, description, self._specs, examples=[example])
 
@@ -70,7 +79,7 @@ class Network:
             name: Spec((1, 1, *spec.shape[2:]), *spec[1:]) if timed else spec
             for (name, spec), timed in zip(self._specs.items(), self._timed, strict=True)
         }
-        examples = list(self._steps(self._example))[:2]
+        examples = list(islice(self._steps(self._stored), 2))
         description = "The model's outputs after one more step, and the new state."
         return Signature(self._function, description, specs, examples=examples, carries=True)
 
@@ -86,6 +95,25 @@ class Network:
         else:
             outputs = [run.call(signature, **dict(zip(self._specs, r, strict=True))) for r in rows]
         return {name: np.concatenate([row[name] for row in outputs]) for name in outputs[0]}
+
+    def _probes(self, lengths: Sequence[int], level: float | None = None) -> list[list[np.ndarray]]:
+        return self.flat(inputs.probes(self._inputs, self._model._flatten_layers(), lengths, level))
+
+    def _long_enough(self) -> list[list[np.ndarray]]:
+        """Random batches, from the least length that the model takes."""
+        free = max(spec.shape.count(None) for spec in self._specs.values())
+        for stretch in _STRETCHES if free == 1 else _STRETCHES[: 1 + bool(free)]:
+            probes = self._probes([stretch * length for length in inputs.LENGTHS])
+            try:
+                self._model.predict_on_batch(self._arranged(probes[0]))
+            except Exception as error:  # A layer may raise anything for too short a sequence.
+                failure = error
+            else:
+                return probes
+        raise InputError(
+            f"The model fails on random inputs of the shapes {[x.shape for x in probes[0]]}. If it "
+            f"needs a certain length, give that in keras.Input. {failure!s:.500}"
+        ) from failure
 
     def _arranged(self, flat: Sequence[Any]) -> Any:
         return keras.tree.pack_sequence_as(self._inputs, flat)

@@ -11,7 +11,7 @@ class Measures:
 
     Attributes:
         size: The file's bytes.
-        latency: Seconds for the fastest call of each signature on its stored example, on one thread here.
+        latency: Seconds for each signature's fastest call on its test vector, on one thread here.
         scores: The task's metrics, if there was data to score.
     """
 

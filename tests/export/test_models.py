@@ -1,5 +1,7 @@
 """Keras models in LiteRT. A conversion takes seconds, so one model holds every kind of layer."""
 
+import json
+
 import keras
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ import seqkit
 from seqkit import runtime
 from seqkit.errors import InputError
 from seqkit.export import to_tflite
+from seqkit.export.network import Network
 from seqkit.layers import GRU, LSTM, Bidirectional, SimpleRNN
 
 
@@ -106,6 +109,24 @@ def test_the_runtime_names_bad_input(report):
         exported.run(readings[:, :0], state, tokens)
     with pytest.raises(InputError, match="LiteRT cannot run"):
         exported.run(readings, state, tokens + 50)
+
+
+def test_a_test_vector_takes_a_few_bytes_for_each_number(report):
+    [test] = runtime.load(report.path).metadata["tests"]
+    assert len(json.dumps(test["inputs"]["readings"])) < 5 * np.size(test["inputs"]["readings"])
+
+
+@pytest.mark.once
+def test_a_model_that_needs_many_steps_is_tried_on_enough():
+    model = keras.Sequential([keras.Input((None, 3)), keras.layers.Conv1D(2, 40)])
+    assert min(batch[0].shape[1] for batch in Network(model, None, None).batches) >= 40
+
+
+@pytest.mark.once
+def test_a_nested_embedding_is_tried_on_ids_at_a_fixed_length():
+    inner = keras.Sequential([keras.Input((20,)), keras.layers.Embedding(9, 2)])
+    model = keras.Model(tokens := keras.Input((20,)), inner(tokens))
+    assert set(np.ravel(Network(model, None, None).batches)) <= set(range(9))
 
 
 def test_other_files_are_refused(report, tmp_path):

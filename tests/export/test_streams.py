@@ -4,12 +4,14 @@ import keras
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
+from keras.layers import Rescaling
 
 import seqkit
 from seqkit import cells, runtime
 from seqkit.errors import ExportError, InputError
 from seqkit.export import to_tflite
 from seqkit.export.flatbuffer import File
+from seqkit.export.network import Network
 from seqkit.layers import GRU, LSTM, Bidirectional, Recurrent, with_state
 
 OURS = [name for name in cells.__all__ if name != "Cell"]
@@ -114,6 +116,14 @@ def sequences(units=4):
     return GRU(units, return_sequences=True)
 
 
+def averaged():
+    return [sequences(), keras.layers.GlobalAveragePooling1D()]
+
+
+def pascals():
+    return keras.layers.Normalization(axis=None, mean=101_325.0, variance=300.0**2)
+
+
 @pytest.mark.once
 @pytest.mark.filterwarnings("ignore:You are using a softmax")
 @pytest.mark.parametrize(
@@ -126,6 +136,10 @@ def sequences(units=4):
         (lambda: [keras.layers.Conv1D(2, 3, padding="same", name="wide"), sequences()], "'wide'"),
         (lambda: [sequences(), keras.layers.GlobalAveragePooling1D(name="mean")], "'mean'"),
         (lambda: [sequences(), keras.layers.Softmax(axis=1)], "its steps meet"),
+        # Standard normal inputs saturate the first, and hardly move the others' outputs.
+        (lambda: [pascals(), *averaged()], "its steps meet"),
+        (lambda: [Rescaling(2**-15), *averaged(), Rescaling(1, 1)], "its steps meet"),
+        (lambda: [*averaged(), Rescaling(1, 1e4)], "its steps meet"),
     ],
 )
 def test_a_model_that_cannot_stream_says_why_before_any_conversion(layers, reason, monkeypatch):
@@ -134,6 +148,12 @@ def test_a_model_that_cannot_stream_says_why_before_any_conversion(layers, reaso
     for option in ({"stream": True}, {"target": "micro"}):
         with pytest.raises(ExportError, match=f"cannot stream: .*{reason}"):
             to_tflite(model, "model.tflite", **option)
+
+
+@pytest.mark.once
+def test_a_causal_model_of_unscaled_readings_streams():
+    model = keras.Sequential([keras.Input((None, 3)), pascals(), GRU(4), Rescaling(300, 101_325)])
+    assert Network(model, None, None).examine() is None
 
 
 @pytest.mark.once

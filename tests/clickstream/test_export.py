@@ -142,6 +142,11 @@ def test_a_quantized_file_is_scored_and_may_be_refused(task, reports, files, mon
     assert not Path("shop.tflite").exists()
 
 
+def test_the_order_of_the_list_is_judged_too(task):
+    before = {"recall@3": 1.0, "mrr@3": 0.9}
+    assert "mrr@3" in task.gauge((), SAMPLE.test).objection(before, before | {"mrr@3": 0.6}, None)
+
+
 def test_the_pages_client_and_the_runtime_need_only_numpy_and_litert(task, files):
     Path("shop.tflite").write_bytes(files["none"].content)
     visit = ["bike", 7, "camera-insurance" * 2, "cart"]

@@ -255,7 +255,8 @@ class Clickstream(Template):
             task.describe(run, few)
             task.surprises(run, few)
 
-        metrics = [f"recall@{task.catalogue.cutoff}"]
+        # On a catalogue no larger than the cutoff, the recall is 1 whatever the file answers.
+        metrics = [f"{name}@{task.catalogue.cutoff}" for name in ("recall", "mrr")]
         return Gauge(exercise, partial(task.scores, visits=visits), metrics, count=visits.targets)
 
     def _split(self, visits: Visits) -> tuple[Visits, Visits]:

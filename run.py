@@ -37,14 +37,13 @@ ON_OLDEST_KERAS = [
 ]
 
 
-def install(*arguments: str) -> None:
+def install(*arguments: str, installer: tuple[str, ...] = ("pip",)) -> None:
     if not Path(PYTHON).exists():
         venv.create(VENV, with_pip=True)
     print("Installing", *arguments, flush=True)
     # Most of the backends' files are never imported, and compiling them all takes minutes.
-    subprocess.run(
-        [PYTHON, "-m", "pip", "install", "--quiet", "--no-compile", *arguments], check=True
-    )
+    command = [PYTHON, "-m", *installer, "install", "--quiet", "--no-compile", *arguments]
+    subprocess.run(command, check=True)
 
 
 def demo() -> int:
@@ -55,7 +54,10 @@ def demo() -> int:
 
 
 def test() -> int:
-    install("--editable", f"{ROOT}[jax,torch,tensorflow,export,micro,dev]", TEST_TORCH)
+    # uv is much faster, but only pip follows a machine's setting for where a CPU-only torch is.
+    install("--no-deps", "uv", TEST_TORCH)
+    extras = "jax,torch,tensorflow,export,micro,dev"
+    install("--editable", f"{ROOT}[{extras}]", TEST_TORCH, installer=("uv", "pip"))
     oldest = VENV / OLDEST_KERAS.replace("==", "-")
     if not oldest.exists():
         install("--no-deps", "--target", str(oldest), OLDEST_KERAS)
@@ -97,4 +99,4 @@ if __name__ == "__main__":
     try:
         sys.exit(command())
     except subprocess.CalledProcessError:
-        sys.exit("The installation failed. pip's messages are above.")
+        sys.exit("The installation failed. Its messages are above.")

@@ -11,12 +11,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from seqkit import __version__, tracking
+from seqkit import tracking
 from seqkit.data import Preprocessor, Run
+from seqkit.data.fingerprint import fingerprint
 from seqkit.errors import InputError, SeqkitError
 from seqkit.keras_imports import spare_tensorflow
 from seqkit.options import suggest
-from seqkit.templates import storage
+from seqkit.templates import storage, tracked
 from seqkit.templates.config import Config as BaseConfig
 from seqkit.templates.source import Source
 
@@ -151,7 +152,8 @@ class Template(ABC):
         from seqkit.training.progress import Progress
 
         spare_tensorflow()
-        with self._tracking() as trackers, _seeded(self.config.seed):
+        digest = fingerprint(data, validation)
+        with tracked.training(self, held_out, digest) as trackers, _seeded(self.config.seed):
             if self._model is None:
                 self._model = self.assemble(self.build_network(train), train)
             callbacks = [*self.build_callbacks(), *callbacks, *trackers]
@@ -236,25 +238,6 @@ class Template(ABC):
         given = self._arguments(data)
         source = Source((), given) if given else self._source
         return exporting.export(self, path, quantize, target, source, max_loss)
-
-    @contextmanager
-    def _tracking(self) -> Iterator[list[keras.callbacks.Callback]]:
-        """Holds an MLflow run around a training, and yields the callback that feeds it."""
-        self.tracked = None
-        if not (self.config.track and tracking.is_enabled()):
-            yield []
-            return
-        import keras
-
-        from seqkit.callbacks import MLflow
-
-        with tracking.Run() as self.tracked:
-            self.tracked.set_tags({"task": self.task, "template": type(self).__qualname__})
-            self.tracked.log_params(dataclasses.asdict(self.config))
-            yield [MLflow(self.tracked)]
-            needs = [f"seqkit[{keras.backend.backend()}]=={__version__}"]
-            needs.append(f"keras=={keras.__version__}")
-            self.tracked.log_model(self.save, "seqkit.templates.pyfunc", needs)
 
     def _arguments(self, data: Any) -> tuple[Any, ...]:
         """`validation` as positional arguments: a tuple is several, and so is a list of paths."""

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import uuid
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -64,12 +65,15 @@ class Run:
         name: The name of a new run.
         fit: The `params` of the callback that opens it. A `fit` that raises never closes its run,
             and `current` must not offer that to the next one.
+        resume: The `key` of an earlier run, which this one continues.
 
     Attributes:
+        key: Names the run from the start, without waiting for MLflow.
         run_id, model_uri, tracking_uri: Set by `close`, as far as MLflow was reached.
     """
 
-    def __init__(self, name: str | None = None, fit: Any = None) -> None:
+    def __init__(self, name: str | None = None, fit: Any = None, resume: str | None = None) -> None:
+        self.key = resume or uuid.uuid4().hex
         self.fit = fit
         self.run_id: str | None = None
         self.model_uri: str | None = None

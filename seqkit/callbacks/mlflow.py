@@ -1,6 +1,5 @@
 """Records a `fit` in MLflow."""
 
-import math
 import platform
 import sys
 import time
@@ -14,7 +13,7 @@ from seqkit.tracking import Run
 
 
 class MLflow(keras.callbacks.Callback):
-    """Logs the versions in use, each epoch's scores, and those of the lowest `val_loss`.
+    """Logs the versions in use, each epoch's scores and their curves, and the best of them.
 
     Templates add it by themselves. Training never waits for the store.
 
@@ -30,7 +29,6 @@ class MLflow(keras.callbacks.Callback):
 
     def on_train_begin(self, logs: Any = None) -> None:
         self.run = self._given or Run(self.model.name, self.params)
-        self._best: dict[str, float] = {}
         backend = keras.config.backend()
         self.run.set_tags(
             {
@@ -47,13 +45,11 @@ class MLflow(keras.callbacks.Callback):
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         scores = {name: float(value) for name, value in logs.items() if isinstance(value, Real)}
-        self.run.log_metrics({**scores, "seconds": time.perf_counter() - self._began}, epoch + 1)
-        if scores.get("val_loss", math.inf) < self._best.get("val_loss", math.inf):
-            self._best = {name: value for name, value in scores.items() if name.startswith("val_")}
-            self._best["epoch"] = epoch + 1
+        scores["seconds"] = time.perf_counter() - self._began
+        self.run.log_metrics(scores, epoch + 1, is_epoch=True)
 
     def on_train_end(self, logs: Any = None) -> None:
-        best = {f"best_{name}": value for name, value in self._best.items()}
-        self.run.log_metrics({**best, "parameters": self.model.count_params()})
+        self.run.log_metrics({"parameters": self.model.count_params()})
+        self.run.summarize()
         if self._given is None:
             self.run.close()

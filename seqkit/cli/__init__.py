@@ -9,7 +9,7 @@ import typer
 from typer import Option
 
 from seqkit import __version__, terminal
-from seqkit.cli import answering, files, training
+from seqkit.cli import answering, files, syncing, training
 from seqkit.errors import SeqkitError
 
 app = typer.Typer(
@@ -25,6 +25,7 @@ for command in (
     answering.predict,
     files.export,
     files.inspect,
+    syncing.sync,
 ):
     app.command()(command)
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from seqkit.errors import InputError
 from seqkit.export import Gauge, Report, pipeline
+from seqkit.templates import tracked
 from seqkit.templates.source import Source
 
 if TYPE_CHECKING:
@@ -42,8 +43,11 @@ def export(
     metadata = {"app": preprocessor.for_apps(), "preprocessor": preprocessor.to_dict()}
     plan = replace(plan, gauge=gauge, metadata=metadata)
     # What is to be said of the data was said in training.
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        return pipeline.write(plan, path, quantize, target, max_loss=max_loss)
+    with (
+        tracked.export(template) as log,
+        warnings.catch_warnings(action="ignore", category=UserWarning),
+    ):
+        return log(pipeline.write(plan, path, quantize, target, max_loss=max_loss))
 
 
 def _gauge(

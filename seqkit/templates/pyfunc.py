@@ -1,21 +1,143 @@
-"""A saved template as an `mlflow.pyfunc` model."""
+"""A template as an `mlflow.pyfunc` model: the saved model, and the user's code that it needs."""
 
+import dataclasses
+import os
+import pickle
+import platform
+import sys
+import sysconfig
+import threading
+from contextlib import ExitStack
+from pathlib import Path
+from types import FunctionType, ModuleType
 from typing import Any
 
-from seqkit.templates.base import load
+import cloudpickle
+
+from seqkit import __version__
+from seqkit.errors import InputError
+from seqkit.templates import payloads, storage
+from seqkit.templates.base import Template, find
+
+_SAVED, _CODE = "template", "code-{}.{}.pickle"
+_FOR_TRAINING = ("_", "build_", "prepare", "assemble", "train", "sample", "plots", "gauge")
+# MLflow's scoring server and MLServer set these.
+_SERVING = ("__pyfunc_model_path__", "MLSERVER_MODEL_URI")
 
 
-class _Model:
-    def __init__(self, path: str) -> None:
-        self.template = load(path)
+def requirements() -> list[str]:
+    import keras
 
-    def predict(self, model_input: Any, params: Any = None) -> list[Any]:
-        return self.template.predict(model_input)
+    return [f"seqkit[{keras.backend.backend()}]=={__version__}", f"keras=={keras.__version__}"]
 
-    def get_raw_model(self) -> Any:
+
+def params(template: Template) -> list[tuple[str, str, Any]]:
+    """The name, type and default of each option of `predict`, and of `describe` in its place."""
+    options = template.preprocessor.Options
+    found = [(f.name, options._types(f.name)[0], f.default) for f in dataclasses.fields(options)]
+    plain = [(name, kind.__name__, x) for name, kind, x in found if kind in (bool, int, float, str)]
+    return [*plain, ("describe", "bool", False)]
+
+
+def save(template: Template, path: Path) -> None:
+    """Writes what `_load_pyfunc` reads. Code goes in only if answering takes it."""
+    import keras
+
+    from seqkit.export.transfer import parts
+
+    template.save(path / _SAVED)
+    used = [
+        part if isinstance(part, FunctionType) else type(part) for part in parts(template.model)
+    ]
+    own = {keras.saving.get_registered_name(item): item for item in used if _is_foreign(item)}
+    cls = type(template) if _answers_itself(template) else find(template.task)
+    preprocessor = type(template.preprocessor)
+    if not (own or _is_foreign(cls) or _is_foreign(preprocessor)):
+        return
+    # Importing the user's modules again might fail, or start a training.
+    with ExitStack() as stack:
+        for module in _uninstalled_modules():
+            cloudpickle.register_pickle_by_value(module)
+            stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        _code_in(path).write_bytes(cloudpickle.dumps((cls, preprocessor, own)))
+
+
+class Model:
+    """What `mlflow.pyfunc.load_model` wraps."""
+
+    def __init__(self, template: Template) -> None:
+        self.template = template
+        self._defaults = {name: default for name, _, default in params(template)}
+        self._is_served = any(map(os.environ.get, _SERVING))
+        self._turn = threading.Lock()  # A server calls from many threads, which Keras cannot take.
+
+    def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> list[Any]:
+        options = {name: x for name, x in (params or {}).items() if x != self._defaults[name]}
+        answer = self.template.describe if options.pop("describe", False) else self.template.predict
+        try:
+            inputs = payloads.read(self.template.preprocessor, model_input, self._is_served)
+            with self._turn:
+                return answer(inputs, **options)
+        except InputError as error:
+            if not self._is_served:
+                raise
+            from mlflow.exceptions import MlflowException
+
+            # The server hides the message of any other error.
+            raise MlflowException.invalid_parameter_value(str(error)) from error
+
+    def get_raw_model(self) -> Template:
         return self.template
 
 
-def _load_pyfunc(path: str) -> _Model:
-    """MLflow looks this name up."""
-    return _Model(path)
+def _load_pyfunc(data_path: str) -> Model:
+    """MLflow looks this name up. Like any MLflow model, and unlike `seqkit.load`, it runs code."""
+    path, own = Path(data_path), {}
+    manifest = storage.read_manifest(path / _SAVED)
+    if other := set(path.glob(_CODE.format("*", "*"))) - {_code_in(path)}:
+        raise InputError(
+            f"The model's own classes are in {other.pop().name}, and Python "
+            f"{platform.python_version()} cannot run them. Use the version in that name."
+        )
+    import keras
+
+    if _code_in(path).exists():
+        cls, preprocessor, own = pickle.loads(_code_in(path).read_bytes())
+        preprocessor.__init_subclass__()  # Unpickling made the class before it set its `kind`.
+    else:
+        cls = find(manifest["task"])
+    template = cls(**manifest["options"])
+    with keras.saving.custom_object_scope(own | {item.__name__: item for item in own.values()}):
+        storage.restore(template, path / _SAVED)
+    return Model(template)
+
+
+def _code_in(path: Path) -> Path:
+    return path / _CODE.format(*sys.version_info)
+
+
+def _answers_itself(template: Template) -> bool:
+    """Whether its class does more than build and train. Such hooks may well refer to data."""
+    names = (name for cls in type(template).__mro__ if _is_foreign(cls) for name in vars(cls))
+    return template._needs_class() or not all(name.startswith(_FOR_TRAINING) for name in names)
+
+
+def _is_foreign(item: Any) -> bool:
+    package = (item.__module__ or "").partition(".")[0]
+    return package not in ("seqkit", "keras", "abc", "builtins")
+
+
+def _uninstalled_modules() -> list[ModuleType]:
+    """The user's own Python files, which another machine will not have."""
+    library, registered = sysconfig.get_path("stdlib"), cloudpickle.list_registry_pickle_by_value()
+    return [
+        module
+        for name, module in list(sys.modules.items())
+        if isinstance(module, ModuleType)
+        and str(file := vars(module).get("__file__")).endswith(".py")
+        and name == module.__name__
+        and name not in registered
+        and name.partition(".")[0] not in ("seqkit", "keras")
+        and not str(file).startswith(library)
+        and not ("site-packages" in str(file) or "dist-packages" in str(file))
+    ]

@@ -1,43 +1,50 @@
 """The training's side of an MLflow run.
 
 MLflow takes seconds to import, and blocks for minutes on a dead server. So this process only
-writes records, to a local file and to a pipe, and a child process sends them.
+appends records to a local file, and a child process sends them.
 """
 
-import json
+import getpass
 import math
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import uuid
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from seqkit import processes
+from seqkit.errors import InputError
+from seqkit.tracking.backlog import sender_failure, start_sender
+from seqkit.tracking.destination import Destination, chosen_uri
+from seqkit.tracking.outbox import Outbox, Part, default_root
 
-RECORDS, RESULT, LOG = "records.jsonl", "result.json", "log.txt"
-
-# The user's own settings win over these. The sender does its own retrying.
-_DEFAULTS = {
-    "MLFLOW_DISABLE_TELEMETRY": "true",
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
-}
+# The seconds that `close` waits for a server, and for work on this machine.
+_SERVER_WAIT, _LOCAL_WAIT = 4, 120
 
 
 class TrackingWarning(UserWarning):
-    """Part of a run did not reach MLflow. The training itself is unharmed."""
+    """Part of a run has not reached MLflow. The training itself is unharmed."""
 
 
 def is_enabled() -> bool:
     """Whether templates may track: `SEQKIT_TRACKING=off` forbids it."""
     return os.environ.get("SEQKIT_TRACKING", "").lower() not in ("off", "0", "false", "no")
+
+
+def seconds_from(variable: str, default: float) -> float:
+    """The duration in an environment variable."""
+    text = os.environ.get(variable) or str(default)
+    with suppress(ValueError):
+        if float(text) >= 0:
+            return float(text)
+    raise InputError(f"{variable} must be a number of seconds; got {text!r}.")
 
 
 _open: list["Run"] = []
@@ -48,15 +55,10 @@ def current(fit: Any = None) -> "Run | None":
     return next((run for run in reversed(_open) if run.fit is None or run.fit is fit), None)
 
 
-def user_has_run() -> bool:
-    """Whether this process has started an MLflow run of its own, which a `Run` would join."""
-    return "MLFLOW_RUN_ID" in _opened_by_user()
-
-
 class Run:
     """An MLflow run: the one that the user has open, or else a new one.
 
-    No method but `close` waits for MLflow, and none fails because of it.
+    Only `close` and `model_uri` wait for MLflow, and nothing fails because of it.
 
     >>> with Run("baseline") as run:
     ...     run.log_metrics({"loss": 0.4}, step=1)
@@ -65,35 +67,68 @@ class Run:
         name: The name of a new run.
         fit: The `params` of the callback that opens it. A `fit` that raises never closes its run,
             and `current` must not offer that to the next one.
-        resume: The `key` of an earlier run, which this one continues.
+        resume: The `key` of an earlier run, which this one continues. A step that it has logged
+            keeps its value. If the user has since opened another run, that one is joined instead.
+        amend: Whether only to add to that earlier run: none is made, and its status stays.
 
     Attributes:
         key: Names the run from the start, without waiting for MLflow.
-        run_id, model_uri, tracking_uri: Set by `close`, as far as MLflow was reached.
+        tracking_uri: The store's address, without credentials.
     """
 
-    def __init__(self, name: str | None = None, fit: Any = None, resume: str | None = None) -> None:
-        self.key = resume or uuid.uuid4().hex
+    def __init__(
+        self,
+        name: str | None = None,
+        fit: Any = None,
+        resume: str | None = None,
+        *,
+        amend: bool = False,
+    ) -> None:
         self.fit = fit
-        self.run_id: str | None = None
-        self.model_uri: str | None = None
-        self.tracking_uri: str | None = None
-        self._non_finite = 0
         self._problems: list[str] = []
         self._closing: list[Callable[[], None]] = []
-        self._folder = Path(tempfile.mkdtemp(prefix="seqkit-run-"))
-        settings = {key: os.environ.get(key, value) for key, value in _DEFAULTS.items()}
-        with open(self._folder / LOG, "wb") as log:
-            self._sender: subprocess.Popen[bytes] | None = processes.start(
-                "seqkit.tracking.sender",
-                [str(self._folder)],
-                settings | _opened_by_user(),
-                log,
-                stdin=subprocess.PIPE,
-                start_new_session=True,  # It outlives a Ctrl-C, to mark the run as killed.
+        self._is_open = True
+        self._part: Part | None = None
+        self._outbox, destination = _addressed(resume, amend)
+        self.key, self.tracking_uri = self._outbox.key, str(destination.store)
+        usual = _LOCAL_WAIT if destination.store.directory else _SERVER_WAIT
+        self._patience = seconds_from("SEQKIT_TRACKING_WAIT", usual)
+        self._sender: subprocess.Popen[bytes] | None = None
+        try:
+            self._outbox.address_to(destination)
+            self._part = self._outbox.begin_part()
+            self._sender = start_sender(destination.store, chosen_uri(), self._outbox, self._part)
+        except OSError as error:
+            self._problems.append(
+                f"Its records cannot be kept or sent: {error}. "
+                "SEQKIT_TRACKING_DIR names the folder for them."
             )
-        self._record("start", name=name, source=sys.argv[0])
-        _open.append(self)
+        if not amend:
+            tags = {"mlflow.source.name": sys.argv[0]}
+            with suppress(KeyError, OSError):  # A container's user may have no name.
+                tags["mlflow.user"] = getpass.getuser()
+            self._record("start", name=name, tags=tags, resumed=self.key == resume)
+            _open.append(self)
+
+    @staticmethod
+    def can_amend(key: str) -> bool:
+        """Whether the run may be found: this machine recorded it, or the user has named a store."""
+        outbox = Outbox(default_root(), key)
+        if (known := outbox.destination()) is None:
+            return chosen_uri() is not None
+        return bool(outbox.parts()) or not known.store.is_gone
+
+    @property
+    def run_id(self) -> str | None:
+        """MLflow's id of the run, once the store has been reached."""
+        return self._outbox.status().get("run_id")
+
+    @property
+    def model_uri(self) -> str | None:
+        """The logged model. It waits for an upload under way, and is None if that failed."""
+        if not self._is_open:
+            self._wait(math.inf)
+        return self._outbox.status().get("model_uri")
 
     def __enter__(self) -> Self:
         return self
@@ -105,94 +140,136 @@ class Run:
         self._record("params", params={key: str(value) for key, value in params.items()})
 
     def set_tags(self, tags: Mapping[str, str]) -> None:
-        self._record("tags", tags=dict(tags))
+        self._record("tags", tags={key: str(value) for key, value in tags.items()})
 
-    def log_metrics(self, metrics: Mapping[str, float], step: int = 0) -> None:
-        """A value that is not finite is logged as NaN, and counted in the metric `non_finite`."""
+    def log_data(self, fingerprint: str) -> None:
+        """Names the training data by a hash, as the run's dataset."""
+        self._record("data", fingerprint=fingerprint)
+
+    def log_metrics(
+        self, metrics: Mapping[str, float], step: int = 0, *, is_epoch: bool = False
+    ) -> None:
+        """A value that is not finite is logged as NaN, and counted in the metric `non_finite`.
+
+        An epoch's scores also go into `curves.png` and the metrics `best_*`.
+        """
         values = {key: float(value) for key, value in metrics.items()}
-        if broken := [key for key, value in values.items() if not math.isfinite(value)]:
-            self._non_finite += len(broken)
-            # A SQL store would turn an infinity into 1.8e308.
-            values |= dict.fromkeys(broken, math.nan) | {"non_finite": self._non_finite}
-        self._record("metrics", metrics=values, step=step, timestamp=int(time.time() * 1000))
+        self._record("metrics", metrics=values, step=int(step), is_epoch=is_epoch)
+
+    def summarize(self) -> None:
+        """Has the epochs so far summed up now, rather than when the run ends."""
+        self._record("summary")
 
     def log_figure(self, figure: Any, name: str) -> None:
         """Logs a Matplotlib figure as the artifact `name`, such as "forecast.png"."""
-        try:
-            file = Path(tempfile.mkdtemp(dir=self._folder), name)
-            figure.savefig(file)
-        except OSError as error:
-            self._problems.append(f"The plot {name} could not be saved: {error}")
-        else:
-            self._record("artifact", file=str(file))
+        # Matplotlib warns of each letter that its font lacks.
+        with self.sparing(f"The plot {name}"), warnings.catch_warnings(action="ignore"):
+            self._record_file("artifact", name, figure.savefig)
 
     def log_model(
-        self, save: Callable[[Path], None], loader: str, requirements: Sequence[str]
+        self,
+        save: Callable[[Path], None],
+        loader: str,
+        requirements: Sequence[str],
+        params: Sequence[tuple[str, str, Any]] = (),
     ) -> None:
-        """Logs a `mlflow.pyfunc` model, without an input example or an inferred signature.
+        """Logs a `mlflow.pyfunc` model, without an input example.
 
         Args:
             save: Writes the model to the path that it is given.
             loader: The module whose `_load_pyfunc` reads that path.
             requirements: Lines for pip. MLflow would take seconds to guess them.
+            params: The name, Python type's name and default of each option of its `predict`.
         """
+        with self.sparing("The model"):
+            fields = {"loader": loader, "requirements": requirements, "params": params}
+            self._record_file("model", "model", save, **fields)
+
+    @contextmanager
+    def sparing(self, what: str) -> Iterator[None]:
+        """Turns an error in making `what` into the warning of `close`."""
         try:
-            save(self._folder / "model")
-        except Exception as error:  # Whatever a user's layer raises must not cost the training.
-            self._problems.append(f"The model could not be saved: {error}")
-        else:
-            self._record("model", loader=loader, requirements=list(requirements))
+            yield
+        except Exception as error:  # Whatever a user's code raises must not cost the training.
+            self._problems.append(f"{what} could not be saved: {type(error).__name__}: {error}")
 
     def before_close(self, function: Callable[[], None]) -> None:
         """Has `close` call `function` while records can still be added."""
         self._closing.append(function)
 
     def close(self, status: str = "FINISHED") -> None:
-        """Waits for the last records while the store answers; warns once if any were lost."""
-        if self._sender is None:
+        """Gives the last records a moment to arrive, and warns once if any have not."""
+        if not self._is_open:
             return
         if self in _open:
             _open.remove(self)
         while self._closing:
             self._closing.pop()()
-        self._record("end", status=status)
-        sender, self._sender = self._sender, None
-        sender.communicate()
-        if (self._folder / RESULT).exists():
-            result = json.loads((self._folder / RESULT).read_bytes())
-        else:
-            result = {"problems": [f"The sending {processes.ending(sender, self._folder / LOG)}"]}
-        self.run_id, self.model_uri = result.get("run_id"), result.get("model_uri")
-        self.tracking_uri = result.get("tracking_uri")
-        if problems := self._problems + result["problems"]:
-            warnings.warn(
-                f"MLflow did not get all of this run. {problems[0]}\n"
-                f"Training was not affected, and its records are in {self._folder / RECORDS}.",
-                TrackingWarning,
-                stacklevel=2,
-            )
-        else:
-            shutil.rmtree(self._folder, ignore_errors=True)
+        part = self._part
+        is_empty = not (part and part.is_waiting and part.records.stat().st_size)
+        if not is_empty:
+            self._record("end", status=status)
+        self._is_open = False
+        if part:
+            part.writing.release()
+        if self._sender:
+            threading.Thread(target=self._sender.wait, daemon=True).start()  # Leaves no zombie.
+        if part and not is_empty:
+            self._wait(self._patience)
+            self._problems += self._outbox.status().get(part.folder.name, [])
+            if part.is_waiting:
+                self._problems.append(self._why_waiting())
+        if self._problems:
+            lines = ["MLflow does not have all of this run. The training was not affected."]
+            warnings.warn("\n".join([*lines, *dict.fromkeys(self._problems)]), TrackingWarning, 2)
+
+    def _wait(self, seconds: float) -> None:
+        part, sender = self._part, self._sender
+        if not (part and sender):
+            return
+        # The time that MLflow takes to import is not the store's.
+        for limit, sign in ((_LOCAL_WAIT, part.ready), (seconds, part.postponed)):
+            end = time.monotonic() + limit
+            while part.is_waiting and sender.poll() is None and time.monotonic() < end:
+                if sign.exists():
+                    break
+                time.sleep(0.02)
+
+    def _why_waiting(self) -> str:
+        died = self._sender and sender_failure(self._sender, self._outbox)
+        why = died or self._outbox.status().get("failure") or "The store is slow to answer."
+        return (
+            f"{why}\nThe records are kept in {self._outbox.folder}. They are sent when "
+            f"{self.tracking_uri} answers, at the latest by the next training or by `seqkit sync`."
+        )
+
+    def _record_file(self, kind: str, name: str, save: Callable[[Path], Any], **more: Any) -> None:
+        if self._part:
+            path = Path(tempfile.mkdtemp(dir=self._part.folder), name)
+            save(path)
+            self._record(kind, file=path.relative_to(self._part.folder).as_posix(), **more)
 
     def _record(self, kind: str, **fields: Any) -> None:
-        if self._sender is None or self._sender.stdin is None:
+        if not self._is_open:
             raise ValueError("The run is closed. Open another Run.")
-        line = json.dumps({"kind": kind, **fields}).encode() + b"\n"
-        # A full disk or a dead sender must not end a training. `close` reports what was lost.
-        with suppress(OSError), open(self._folder / RECORDS, "ab") as records:
-            records.write(line)
-        with suppress(OSError):
-            os.write(self._sender.stdin.fileno(), line)
+        if self._part:
+            try:
+                self._part.append({"kind": kind, "time": time.time_ns() // 10**6, **fields})
+            except OSError as error:  # A full disk must not end a training.
+                self._problems.append(f"Some records could not be kept: {error}")
 
 
-def _opened_by_user() -> dict[str, str]:
-    """The store and run that this process has chosen through MLflow, as its variables."""
-    mlflow = sys.modules.get("mlflow")
-    if mlflow is None:
-        return {}
-    settings = {"MLFLOW_TRACKING_URI": mlflow.get_tracking_uri()}
-    if run := mlflow.active_run():
-        settings["MLFLOW_RUN_ID"] = run.info.run_id
-        settings["MLFLOW_EXPERIMENT_ID"] = run.info.experiment_id
-        settings["MLFLOW_EXPERIMENT_NAME"] = ""
-    return settings
+def _addressed(resume: str | None, amend: bool) -> tuple[Outbox, Destination]:
+    """A new run's outbox and destination, or those of the one that is continued."""
+    chosen = Destination.chosen()
+    if resume is not None:
+        outbox = Outbox(default_root(), resume)
+        known = outbox.destination()
+        if amend:
+            return outbox, known or Destination(chosen.store)
+        if known is None:
+            return outbox, chosen
+        if chosen.joined in (None, known.joined, outbox.status().get("run_id")):
+            known = replace(known, joined=chosen.joined or known.joined)
+            return outbox, known.moved(chosen.store) if chosen_uri() else known
+    return Outbox(default_root(), uuid.uuid4().hex), chosen

@@ -171,10 +171,10 @@ class Forecast(Template):
         )
         history = fit_batches(paths.network, batches, config.epochs, [keep_best, *callbacks])
         paths.calibrate_short_histories()
-        if self.tracked:
-            figure = self.preprocessor.draw(self.run, validation.series, backtest=True)
-            self.tracked.log_figure(figure, "forecast.png")
         return history
+
+    def plots(self, validation: Windows) -> dict[str, Figure]:
+        return {"forecast": self.preprocessor.draw(self.run, validation.series, backtest=True)}
 
     def signatures(self) -> dict[str, Signature]:
         from seqkit.templates.forecast.signatures import signatures

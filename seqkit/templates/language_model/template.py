@@ -23,10 +23,12 @@ from seqkit.templates.language_model.sample import synthetic_sentences
 
 if TYPE_CHECKING:
     import keras
+    from matplotlib.figure import Figure
 
     from seqkit.export import Gauge, Report, Signature
     from seqkit.layers import TiedEmbedding
 
+_PLOTTED = 2_000  # tokens
 _CELLS = {"lstm": "LSTM", "gru": "GRU", "elman": "SimpleRNN"}
 _VOCABULARY_SIZES = {"word": 20_000, "char": 20_000, "subword": 4_000}
 _EMBEDDING_NORM, _EMBEDDING_SCALE = 1.5, 2.0
@@ -227,6 +229,12 @@ class LanguageModel(Template):
             verbose=0,
             callbacks=[WarmThenDecay(), keep_best, *callbacks],
         ).history
+
+    def plots(self, validation: np.ndarray) -> dict[str, Figure]:
+        from seqkit.tracking.plots import surprise
+
+        text = self.preprocessor.vocabulary.decode(validation[1:_PLOTTED])
+        return {"surprise": surprise(self.preprocessor.log_probabilities(self.run, text))}
 
     def signatures(self) -> dict[str, Signature]:
         from seqkit.templates.language_model.signatures import signatures

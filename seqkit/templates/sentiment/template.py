@@ -23,6 +23,7 @@ from seqkit.templates.sentiment.sample import synthetic_reviews
 
 if TYPE_CHECKING:
     import keras
+    from matplotlib.figure import Figure
 
     from seqkit.export import Gauge, Signature
 
@@ -186,6 +187,15 @@ class Sentiment(Template):
         history = fit_batches(paths.network, buckets, config.epochs, [keep_best, *callbacks])
         warn_if_padding_counts(paths.network, train.sequences)
         return history
+
+    def plots(self, validation: Examples) -> dict[str, Figure]:
+        from seqkit.data.batching import run_in_batches
+        from seqkit.data.confusion import draw
+        from seqkit.data.metrics import confusion_matrix
+
+        predicted = run_in_batches(self.run, validation.sequences).argmax(axis=1)
+        counts = confusion_matrix(validation.targets, predicted, len(self.labels))
+        return {"confusion": draw(counts, self.labels)}
 
     def signatures(self) -> dict[str, Signature]:
         from seqkit.templates.sentiment.signatures import signatures

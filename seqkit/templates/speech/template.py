@@ -180,14 +180,16 @@ class SpeechCommands(Template):
         lanes = Lanes(network, config.batch_size, spotting.state_width)
         lanes.compile(self.build_optimizer(), firing_loss(spotting.silence))
         keep_best = KeepLate(validate, config.patience, config.averaging)
-        history = fit_batches(lanes, scenes, epochs, [WarmThenDecay(), keep_best, *callbacks])
-        if self.tracked:
-            from seqkit.data.confusion import draw
+        return fit_batches(lanes, scenes, epochs, [WarmThenDecay(), keep_best, *callbacks])
 
-            predicted = spotting.classify(self.run, clips, len(clips)).argmax(axis=1)
-            counts = confusion_matrix(true, predicted, len(self.labels))
-            self.tracked.log_figure(draw(counts, self.labels), "confusion.png")
-        return history
+    def plots(self, validation: list[Clip]) -> dict[str, Figure]:
+        from seqkit.data.confusion import draw
+
+        spotting = self.preprocessor
+        clips = (clip.audio.samples(spotting.rate) for clip in validation)
+        predicted = spotting.classify(self.run, clips, len(validation)).argmax(axis=1)
+        counts = confusion_matrix(spotting.classes(validation), predicted, len(self.labels))
+        return {"confusion": draw(counts, self.labels)}
 
     def signatures(self) -> dict[str, Signature]:
         from seqkit.templates.speech.signatures import signatures

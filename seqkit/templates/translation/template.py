@@ -253,6 +253,16 @@ class Translation(Template):
         callbacks = [WarmThenDecay(), keep_best, *callbacks]
         return fit_batches(trainer, batches, config.epochs or 0, callbacks)
 
+    def plots(self, validation: Pairs) -> dict[str, Figure]:
+        from seqkit.tracking.plots import alignment
+
+        task, middling = (
+            self.preprocessor,
+            sorted(validation.sources, key=len)[len(validation) // 2],
+        )
+        weights = task.attention(self.run, task.source.text(middling), beam=1)[2]
+        return {"attention": alignment(weights)}
+
     def signatures(self) -> dict[str, Signature]:
         from seqkit.templates.translation.signatures import signatures
 

@@ -22,7 +22,7 @@ import translation_quality
 from ai_edge_litert.interpreter import Interpreter
 
 from seqkit.data.corpus import read_texts, split_off_end, tidy
-from seqkit.data.files import read_lines
+from seqkit.data.reading.files import read_lines
 from seqkit.data.texts import TextReader
 from seqkit.data.tokenizer import Tokenizer, normalize
 from seqkit.data.translation.pairs import PairReader

@@ -14,7 +14,7 @@ import numpy as np
 from training_cost import reporting_cost
 
 import seqkit
-from seqkit.data.audio.clips import ClipReader, unlabelled
+from seqkit.data.audio.clips import ClipReader
 from seqkit.templates import SpeechCommands
 
 RATE, LEAD = 16_000, 30
@@ -111,13 +111,13 @@ def main() -> None:
     ]
     split = folder / ("test" if options.test else "validation")
     print(split.name, task.evaluate(split))
-    noises = [audio.samples(RATE) for audio in unlabelled(folder / "background_noise")]
+    noises = [audio.samples(RATE) for audio in ClipReader().unlabelled(folder / "background_noise")]
     score_streams(task, split, noises, thresholds)
     # Ten levels, from 6 dB over the recording's own to 39 dB under it.
     levels = [np.clip(2 * 0.5623**step * noise, -1, 1) for step in range(10) for noise in noises]
     score_alarms(task, "background_noise", np.concatenate(levels), thresholds)
     for other in options.other:
-        samples = np.concatenate([audio.samples(RATE) for audio in unlabelled(other)])
+        samples = np.concatenate([audio.samples(RATE) for audio in ClipReader().unlabelled(other)])
         score_alarms(task, other.name, samples, thresholds)
 
 

@@ -33,10 +33,12 @@ def show_scores(scores: Mapping[str, float]) -> None:
 
 def show_records(records: Sequence[Mapping[str, Any]]) -> None:
     """The plain fields of each record: a table on a terminal, or else tab-separated lines."""
+    from seqkit.data.records import inert, plain_fields  # --help does without NumPy.
+
     if not records:
         return
-    names = [name for name, value in records[0].items() if not isinstance(value, dict | list)]
-    rows = [[_cell(record[name]) for name in names] for record in records]
+    names = plain_fields(records)
+    rows = [[_cell(record.get(name)) for name in names] for record in records]
     console = Console()
     if console.is_terminal and len(rows) <= _LONGEST_TABLE:
         table = Table(*names, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
@@ -44,7 +46,7 @@ def show_records(records: Sequence[Mapping[str, Any]]) -> None:
             table.add_row(*map(Text, row))
         console.print(table)
     else:
-        print("\n".join("\t".join(row) for row in (names, *rows)))
+        print("\n".join("\t".join(map(inert, row)) for row in (names, *rows)))
 
 
 def show_prose(texts: Sequence[str]) -> None:

@@ -1,5 +1,6 @@
 """The commands that run a saved model or an exported file on data."""
 
+import io
 import json
 import os
 import re
@@ -8,11 +9,12 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument
+from typer import Argument, Option
 
 from seqkit import terminal
 from seqkit.cli.arguments import Asked, Data, Imports, Json, Model
 from seqkit.cli.loading import load_model, require
+from seqkit.errors import InputError
 
 # Narrow enough to leave "10/10", "good/bad", "amazon.com" and web addresses as texts.
 _FILE_NAME = re.compile(
@@ -34,7 +36,7 @@ def evaluate(
     require(data)
     with redirect_stdout(sys.stderr):
         loaded = load_model(model, imports)
-        options = loaded.preprocessor.EvaluationOptions.parse(settings or [])
+        options = loaded.preprocessor.options_of("evaluate").parse(settings or [])
         scores = loaded.evaluate(*data, **options)
     if as_json:
         print(json.dumps(scores))
@@ -52,29 +54,41 @@ def predict(
             metavar="INPUT...", help="Texts, files of them, or - for lines of standard input."
         ),
     ],
+    out: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Write the answers to a .csv, .tsv, .json or .jsonl file."),
+    ] = None,
     settings: Asked = None,
     as_json: Json = False,
     imports: Imports = None,
 ) -> None:
-    """Print a model's answers."""
-    items: list[str | Path] = []
-    for item in inputs:
-        if item == "-":
-            items += (line.removesuffix("\n") for line in sys.stdin)
-        else:
-            items.append(Path(item) if os.path.exists(item) or _FILE_NAME.fullmatch(item) else item)
+    """Print a model's answers, or write them to a file."""
+    from seqkit.data.records import write_records
+
+    items = [
+        Path(x) if x != "-" and (os.path.exists(x) or _FILE_NAME.fullmatch(x)) else x
+        for x in inputs
+    ]
     paths = [item for item in items if isinstance(item, Path)]
     require(paths)
+    if out:
+        _check_out(out, paths)
     for path in paths:
         # A word can happen to be the name of something in the working directory.
         hint = "" if path.suffix else " To give that name as a text, use - and standard input."
         terminal.say(f"Reading the {'folder' if path.is_dir() else 'file'} {path}.{hint}")
     with redirect_stdout(sys.stderr):
         loaded = load_model(model, imports)
-        records = loaded.describe(items, **loaded.preprocessor.Options.parse(settings or []))
+        options = loaded.preprocessor.options_of("predict").parse(settings or [])
+        lines = _piped(options.get("encoding")) if "-" in items else []
+        given = [one for item in items for one in (lines if item == "-" else [item])]
+        records = loaded.describe(given, **options)
+    if out:
+        write_records(records, out)
+        terminal.say(f"Wrote {len(records):,} answer{'s' * (len(records) != 1)} to {out}.")
     if as_json:
         print(json.dumps(records))
-    else:
+    elif not out:
         show_answers(loaded, records)
 
 
@@ -85,3 +99,20 @@ def show_answers(model: Any, records: list[dict[str, Any]]) -> None:
         terminal.show_prose([record[field] for record in records])
     else:
         terminal.show_records(records)
+
+
+def _check_out(out: Path, inputs: list[Path]) -> None:
+    from seqkit.data.records import check_destination
+
+    check_destination(out)
+    for path in inputs if out.exists() else ():
+        if out.samefile(path) or path.resolve() in out.resolve().parents:
+            raise InputError(f"{out} is among the inputs, and would be lost. Give another --out.")
+
+
+def _piped(encoding: str | None) -> list[str]:
+    """The lines of standard input, read as a file's are."""
+    from seqkit.data.reading.files import decoded, lines_in
+
+    name, piped = "Standard input", io.BufferedReader(io.BytesIO(sys.stdin.buffer.read()))
+    return list(lines_in(decoded(piped, name, encoding), name))

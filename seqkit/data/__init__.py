@@ -5,6 +5,7 @@ from seqkit.data.clicks.recommending import Recommending
 from seqkit.data.exported import Exported, Stream
 from seqkit.data.language_modelling import LanguageModelling
 from seqkit.data.preprocessor import Preprocessor, Run
+from seqkit.data.records import write_records
 from seqkit.data.text_classification import TextClassification
 from seqkit.data.timeseries.forecasting import Forecasting
 from seqkit.data.tokenizer import Tokenizer
@@ -24,4 +25,5 @@ __all__ = [
     "TextClassification",
     "Tokenizer",
     "Translating",
+    "write_records",
 ]

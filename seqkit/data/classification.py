@@ -2,13 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from seqkit.data.labels import Label, label_key
-from seqkit.data.preprocessor import Preprocessor, Run
+from seqkit.data.preprocessor import Preprocessor, Run, reads_files
 from seqkit.errors import InputError
 
 
@@ -21,13 +20,14 @@ class Classification(Preprocessor):
     def probabilities(self, run: Run, inputs: Any) -> np.ndarray:
         """An array `(inputs, classes)`, with the columns in the order of `labels`."""
 
+    @reads_files
     def predict(self, run: Run, inputs: Any) -> list[Any]:
         return [self.labels[index] for index in self.probabilities(run, inputs).argmax(axis=1)]
 
     def targets(self, labels: Sequence[Label], rest: int | None = None) -> np.ndarray:
         """Each label's index. One that is not known gets `rest`, or else is refused."""
         classes = {label_key(label): index for index, label in enumerate(self.labels)}
-        keys = list(map(cache(label_key), labels))
+        keys = list(map(label_key, labels))
         if rest is None and (unknown := sorted(set(keys) - set(classes))):
             raise InputError(
                 f"The labels {unknown[:10]} were not in the training data, which had "

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from seqkit.data.files import files_in
+from seqkit.data.reading.files import files_in
 
 _SUFFIX = re.compile(r"\.\w{1,7}\Z")
 _ROWS_AT_ONCE = 10_000

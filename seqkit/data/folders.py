@@ -3,7 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
-from seqkit.data.files import is_hidden
+from seqkit.data.reading.files import is_hidden
 from seqkit.errors import InputError
 
 _SPLIT_NAMES = {"train", "training", "test", "testing", "dev", "val", "valid", "validation", "eval"}

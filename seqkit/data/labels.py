@@ -1,37 +1,54 @@
 """Decides which spellings of a label are one class."""
 
-import math
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
+from seqkit.data.notices import incomplete, warn
+from seqkit.data.reading.columns import Column
+from seqkit.data.reading.values import is_missing
 from seqkit.data.tokenizer import normalize
 from seqkit.errors import InputError
 
 MAX_CLASSES = 2_000
 Label = str | int | float | bool
+_NAMES = ("label", "labels", "sentiment", "class", "category", "target", "polarity")
 
 
+@lru_cache(MAX_CLASSES, typed=True)
 def label_key(label: Label) -> str:
     """Equal for `Good` and `good`, and for 1, "1" and "1.0"; not for "007" and "7"."""
     return re.sub(r"^(-?\d+)\.0+$", r"\1", normalize(str(label)))
 
 
-def checked_label(label: Any, where: str, content: str) -> Label:
-    """The label of the row `where`, which holds `content`."""
-    label = label.strip() if isinstance(label, str) else label
-    if is_missing(label) or label == "":
-        raise InputError(f"{where} has no label ({content}). Label it or remove it.")
-    if not isinstance(label, Label):
-        raise InputError(f"{where} has the label {label!r:.60}. Use a string or a number.")
+def label_column(chosen: str | None, *others: str) -> Column:
+    return Column("label_column", (*_NAMES, *others), chosen)
+
+
+def labelled_rows(cells: list[Any], source: str) -> tuple[list[bool], list[Label]]:
+    """Which rows have a label, and those labels. The others are counted."""
+    labels = [_label(cell, row, source) for row, cell in enumerate(cells, 1)]
+    kept = [label is not None for label in labels]
+    remedy = "Label or remove them, or check the option label_column."
+    incomplete(~np.array(kept, bool), source, "a label", remedy)
+    return kept, [label for label in labels if label is not None]
+
+
+def _label(cell: Any, row: int, source: str) -> Label | None:
+    if isinstance(cell, str):
+        return cell.strip() or None
+    if is_missing(cell):
+        return None
+    if not isinstance(cell, Label):
+        raise InputError(
+            f"Row {row} of {source} has the label {cell!r:.60}. Use a string or a number."
+        )
     # A frame turns whole numbers into floats at the first chance.
-    return int(label) if isinstance(label, float) and label.is_integer() else label
-
-
-def is_missing(value: Any) -> bool:
-    return value is None or (isinstance(value, float) and math.isnan(value))
+    return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
 
 
 def find_classes(labels: Iterable[Label]) -> list[Label]:
@@ -50,7 +67,7 @@ def find_classes(labels: Iterable[Label]) -> list[Label]:
             f"The limit is {MAX_CLASSES:,}, with two rows a class. Is label_column the right one?"
         )
     if merged := [same for same in spellings.values() if len(same) > 1]:
-        warnings.warn(f"These spellings are each taken as one label: {merged[:10]}.", stacklevel=2)
+        warn(f"These spellings are each taken as one label: {merged[:10]}.")
     if lone := [same[0] for same in spellings.values() if len(same) == 1 == counts[same[0]]]:
-        warnings.warn(f"These labels occur only once; are they typos? {lone[:10]}", stacklevel=2)
+        warn(f"These labels occur only once; are they typos? {lone[:10]}")
     return classes

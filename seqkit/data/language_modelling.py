@@ -2,10 +2,9 @@
 
 import codecs
 import math
-import warnings
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +13,9 @@ from seqkit import decoding
 from seqkit.data.corpus import read_prompts, read_texts
 from seqkit.data.exported import Exported
 from seqkit.data.language_networks import ROWS, FileNetwork, KerasNetwork, Network
-from seqkit.data.preprocessor import Preprocessor, Run
+from seqkit.data.notices import warn
+from seqkit.data.preprocessor import Preprocessor, Run, reads_files
+from seqkit.data.texts import TextOptions
 from seqkit.data.vocabulary import VOCABULARIES, Vocabulary
 from seqkit.errors import InputError
 from seqkit.options import option
@@ -37,12 +38,13 @@ class LanguageModelling(Preprocessor):
     """
 
     kind = "language-modelling"
-    Options = Generation
+    Options, Reading = Generation, TextOptions
     verbs = ("generate", "stream", "log_probabilities")
     prose = "text"
 
     tokens: str
     vocabulary: Vocabulary
+    reader: TextOptions = field(default_factory=TextOptions)
 
     def encode(self, text: str) -> np.ndarray:
         """The ids that the network reads: a line end, and then the text."""
@@ -57,16 +59,16 @@ class LanguageModelling(Preprocessor):
         network = self._network(run)
         return _scores(network, network.encode(_one(text)), stepwise)
 
+    @reads_files
     def evaluate(self, run: Run, *data: Any) -> dict[str, float]:
         network = self._network(run)
-        texts = [network.encode(text) for text in read_texts(*data)]
+        texts = [network.encode(text) for text in read_texts(*data, options=self.reader)]
         loss = -float(np.concatenate([_scores(network, ids) for ids in texts]).mean(dtype=float))
         unknown = float(np.mean(np.concatenate([ids[1:] == 0 for ids in texts])))
         if unknown > _MANY_UNKNOWN:
-            warnings.warn(
+            warn(
                 f"{unknown:.0%} of the tokens are not in the vocabulary. They count as one token, "
-                "which flatters the perplexity. With tokens=subword there are none.",
-                stacklevel=3,
+                "which flatters the perplexity. With tokens=subword there are none."
             )
         return {"perplexity": math.exp(loss), "loss": loss, "unknown": unknown}
 
@@ -78,8 +80,9 @@ class LanguageModelling(Preprocessor):
         """Like `generate`, a token at a time."""
         return (row for (row,) in self._write(run, [_one(prompt)], Generation.create(options)))
 
+    @reads_files
     def predict(self, run: Run, inputs: Any, **options: Any) -> list[str]:
-        how, prompts = Generation.create(options), read_prompts(inputs)
+        how, prompts = Generation.create(options), read_prompts(inputs, self.reader)
         texts: list[str] = []
         for start in range(0, len(prompts), ROWS):
             batch = prompts[start : start + ROWS]
@@ -89,8 +92,9 @@ class LanguageModelling(Preprocessor):
             )
         return texts
 
+    @reads_files
     def describe(self, run: Run, inputs: Any, **options: Any) -> list[dict[str, Any]]:
-        prompts = read_prompts(inputs)
+        prompts = read_prompts(inputs, self.reader)
         return [
             {"prompt": prompt, "continuation": more, "text": prompt + more}
             for prompt, more in zip(prompts, self.predict(run, prompts, **options), strict=True)
@@ -111,11 +115,13 @@ class LanguageModelling(Preprocessor):
         return {"tokens": self.tokens, "line_end": self.vocabulary.line_end, "normalization": "NFC"}
 
     def get_config(self) -> dict[str, Any]:
-        return {"tokens": self.tokens, "pieces": self.vocabulary.pieces}
+        reader = asdict(self.reader)
+        return {"tokens": self.tokens, "pieces": self.vocabulary.pieces, "reader": reader}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        return cls(config["tokens"], VOCABULARIES[config["tokens"]](config["pieces"]))
+        vocabulary = VOCABULARIES[config["tokens"]](config["pieces"])
+        return cls(config["tokens"], vocabulary, TextOptions(**config["reader"]))
 
     def _network(self, run: Run) -> Network:
         if isinstance(run, Exported):

@@ -2,13 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from dataclasses import fields, make_dataclass, replace
+from functools import cache, wraps
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
 from seqkit.errors import InputError
 from seqkit.options import Options as NoOptions
 
+T = TypeVar("T")
 Run = Callable[..., Any]
 """A network, from a padded batch to a row of outputs for each row. Each is an array or a dict.
 
@@ -28,6 +31,8 @@ class Preprocessor(ABC):
     Options: ClassVar[type[NoOptions]] = NoOptions
     #: Those that `evaluate` takes.
     EvaluationOptions: ClassVar[type[NoOptions]] = NoOptions
+    #: Those that all three take, about how to read the data. They are fields of a `reader`.
+    Reading: ClassVar[type[NoOptions]] = NoOptions
     #: Further methods that take a `Run` first, and that an exported file offers too.
     verbs: ClassVar[tuple[str, ...]] = ()
     #: The field of `describe`'s records to print as running text, where a table would not do.
@@ -49,6 +54,16 @@ class Preprocessor(ABC):
     @abstractmethod
     def evaluate(self, run: Run, *data: Any) -> dict[str, float]:
         """The task's metrics for the answers that `predict` gives on `data`."""
+
+    @classmethod
+    def options_of(cls, verb: str) -> type[NoOptions]:
+        """All the keyword arguments of `evaluate`, or of a method that answers."""
+        return _joined(cls.EvaluationOptions if verb == "evaluate" else cls.Options, cls.Reading)
+
+    def reading(self, **options: Any) -> Self:
+        """A copy that reads data with these `Reading` options."""
+        own: Any = self
+        return replace(own, reader=replace(own.reader, **options))
 
     def probes(self) -> Any:
         """Synthetic network inputs for checking an export, if random ones do not suit.
@@ -89,3 +104,23 @@ class Preprocessor(ABC):
                 f"{sorted(cls._kinds)} are known. Import the module that defines it first."
             )
         return cls._kinds[saved["kind"]].from_config(saved["config"])
+
+
+def reads_files(method: Callable[..., T]) -> Callable[..., T]:
+    """Lets a preprocessor's method take its `Reading` options too, for that call alone."""
+
+    @wraps(method)
+    def call(self: Preprocessor, *arguments: Any, **options: Any) -> T:
+        if options:
+            self.options_of(method.__name__).create(options)
+            own = {f.name: options.pop(f.name) for f in fields(self.Reading) if f.name in options}
+            self = self.reading(**own) if own else self
+        return method(self, *arguments, **options)
+
+    return call
+
+
+@cache
+def _joined(*kinds: type[NoOptions]) -> type[NoOptions]:
+    bases = tuple(kind for kind in kinds if kind is not NoOptions) or (NoOptions,)
+    return make_dataclass("Options", [], bases=bases, frozen=True, kw_only=True)

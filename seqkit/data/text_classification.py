@@ -11,8 +11,8 @@ from seqkit.data.classification import Classification
 from seqkit.data.exported import Exported
 from seqkit.data.labels import Label
 from seqkit.data.metrics import classification_metrics
-from seqkit.data.preprocessor import Run
-from seqkit.data.texts import TextReader
+from seqkit.data.preprocessor import Run, reads_files
+from seqkit.data.texts import LabelledTextOptions, TextReader
 from seqkit.data.tokenizer import Tokenizer, normalize, utf8
 
 
@@ -32,6 +32,7 @@ class TextClassification(Classification):
     """For a network from int32 ids `(batch, steps)`, padded with 0, to class probabilities."""
 
     kind = "text-classification"
+    Reading = LabelledTextOptions
     verbs = ("probabilities",)
 
     tokenizer: Tokenizer
@@ -45,6 +46,7 @@ class TextClassification(Classification):
     def probabilities(self, run: Run, inputs: Any) -> np.ndarray:
         return self._probabilities(run, self.reader.unlabelled(inputs))
 
+    @reads_files
     def describe(self, run: Run, inputs: Any) -> list[dict[str, Any]]:
         texts = self.reader.unlabelled(inputs)
         return [
@@ -52,6 +54,7 @@ class TextClassification(Classification):
             for text, row in zip(texts, self.probabilities(run, texts), strict=True)
         ]
 
+    @reads_files
     def evaluate(self, run: Run, *data: Any) -> dict[str, float]:
         texts, labels = self.reader.labelled(*data)
         targets = self.targets(labels)
@@ -66,12 +69,12 @@ class TextClassification(Classification):
         return {"labels": self.labels, "normalization": "NFKC, case folding, NFKC"}
 
     def get_config(self) -> dict[str, Any]:
-        return {"pieces": self.tokenizer.pieces, "labels": self.labels, **asdict(self.reader)}
+        reader = asdict(self.reader)
+        return {"pieces": self.tokenizer.pieces, "labels": self.labels, "reader": reader}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        reader = TextReader(config["text_column"], config["label_column"], config["quotes"])
-        return cls(Tokenizer(config["pieces"]), config["labels"], reader)
+        return cls(Tokenizer(config["pieces"]), config["labels"], TextReader(**config["reader"]))
 
     def _probabilities(self, run: Run, texts: Sequence[str]) -> np.ndarray:
         if not texts:

@@ -1,19 +1,34 @@
 """Reads texts, with or without labels, from tables, folders and Python values."""
 
-import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from seqkit.data.files import files_in, read_text
 from seqkit.data.folders import label_folders
-from seqkit.data.labels import Label, checked_label, is_missing
-from seqkit.data.tables import Column, as_list, is_frame, read_columns
+from seqkit.data.labels import Label, label_column, labelled_rows
+from seqkit.data.notices import warn
+from seqkit.data.reading.columns import Column
+from seqkit.data.reading.files import files_in, read_lines, read_text, suffix
+from seqkit.data.reading.options import FileOptions
+from seqkit.data.reading.tables import read_table
+from seqkit.data.reading.values import (
+    as_inputs,
+    as_list,
+    is_column,
+    is_frame,
+    is_iterable,
+    is_missing,
+    is_path,
+    named,
+)
 from seqkit.errors import InputError
+from seqkit.options import option
 
 MAX_CHARACTERS = 1_000_000
+Labelled = tuple[list[str], list[Label]]
 
 _TEXT_NAMES = (
     "text",
@@ -25,63 +40,71 @@ _TEXT_NAMES = (
     "message",
     "content",
 )
-_LABEL_NAMES = ("label", "labels", "sentiment", "class", "category", "target", "polarity")
 
 
-@dataclass(frozen=True)
-class TextReader:
-    """Reads texts from any supported source. The fields are options for tables."""
+@dataclass(frozen=True, kw_only=True)
+class TextOptions(FileOptions):
+    """Those of a table of texts."""
 
-    text_column: str | None = None
-    label_column: str | None = None
-    quotes: bool = True
+    text_column: str | None = option(None, "The column of texts, if its name is unusual.")
 
-    def labelled(self, *data: Any) -> tuple[list[str], list[Label]]:
+    @property
+    def text(self) -> Column:
+        return Column("text_column", _TEXT_NAMES, self.text_column)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelledTextOptions(TextOptions):
+    """Those of a table of texts and their labels."""
+
+    label_column: str | None = option(None, "The column of labels, if its name is unusual.")
+
+
+class TextReader(LabelledTextOptions):
+    """Reads texts from any supported source."""
+
+    def labelled(self, *data: Any) -> Labelled:
         """Reads `texts, labels`, or any number of tables, folders, frames and lists of pairs."""
         if len(data) == 2 and all(map(is_column, data)):
-            pairs = list(_pair(as_list(data[0]), as_list(data[1]), "the data"))
+            parts = [_labelled(as_list(data[0]), as_list(data[1]), "the data")]
         else:
-            pairs = [pair for source in data for pair in self._pairs(source)]
-        if not pairs:
-            named = ", ".join(str(source) for source in data if isinstance(source, str | PathLike))
-            raise InputError(f"There are no labelled texts in {named or 'the data'}. Add some.")
-        if empty := sum(not text.strip() for text, _ in pairs):
-            if empty == len(pairs):
+            parts = [part for source in data for part in self._parts(source)]
+        texts, labels = ([value for part in parts for value in part[side]] for side in (0, 1))
+        if not texts:
+            raise InputError(f"There are no labelled texts in {named(data)}. Add some.")
+        if empty := sum(not text.strip() for text in texts):
+            if empty == len(texts):
                 raise InputError("Every text is empty. Is text_column the right one?")
-            warnings.warn(f"{empty:,} of {len(pairs):,} texts are empty.", stacklevel=2)
-        return [text for text, _ in pairs], [label for _, label in pairs]
+            warn(f"{empty:,} of {len(texts):,} texts are empty.")
+        return texts, labels
 
     def unlabelled(self, inputs: Any) -> list[str]:
         """Reads a text, a path or a frame, or a list of them. A `str` is never taken as a path.
 
         A `.txt` file has a text on each line, a folder one in each file; other files are tables.
         """
-        if isinstance(inputs, str | PathLike) or is_frame(inputs) or not is_iterable(inputs):
-            inputs = [inputs]
         texts: list[Any] = []
-        for item in as_list(inputs):
+        for item in as_inputs(inputs):
             if isinstance(item, PathLike) and Path(item).is_dir():
-                texts += map(read_text, files_in(Path(item)))
-            elif isinstance(item, PathLike) and Path(item).suffix.lower() == ".txt":
-                content = read_text(Path(item))
-                texts += content.removesuffix("\n").split("\n") if content else []
+                texts += map(self._whole, files_in(Path(item)))
+            elif isinstance(item, PathLike) and suffix(item) == ".txt":
+                texts += checked_texts(list(read_lines(Path(item), self.encoding)), str(item))
             elif isinstance(item, PathLike) or is_frame(item):
-                texts += read_columns(item, [self._text], self.quotes)[0]
+                texts += texts_in(item, self)
             else:
                 texts.append(item)
-        return [_text(text, f"Input {row}") for row, text in enumerate(texts, 1)]
+        return checked_texts(texts)
 
-    @property
-    def _text(self) -> Column:
-        return Column("text_column", _TEXT_NAMES, self.text_column)
-
-    def _pairs(self, source: Any) -> Iterator[tuple[str, Label]]:
-        if isinstance(source, str | PathLike) and Path(source).is_dir():
-            yield from _read_folders(Path(source))
-        elif isinstance(source, str | PathLike) or is_frame(source):
-            label = Column("label_column", _LABEL_NAMES, self.label_column)
-            texts, labels = read_columns(source, [self._text, label], self.quotes)
-            yield from _pair(texts, labels, "the data frame" if is_frame(source) else str(source))
+    def _parts(self, source: Any) -> Iterator[Labelled]:
+        if is_path(source) and Path(source).is_dir():
+            for folder in label_folders(Path(source), "texts", ", or give the path of a table"):
+                if not (files := files_in(folder)):
+                    raise InputError(f"The label folder {folder} is empty. Add texts or remove it.")
+                yield list(map(self._whole, files)), [folder.name] * len(files)
+        elif is_path(source) or is_frame(source):
+            label = label_column(self.label_column)
+            table = read_table(source, [self.text, label], self)
+            yield _labelled(table.texts(self.text), table.values(label), table.source)
         else:
             rows = list(source) if is_iterable(source) else [source]
             for row in rows:
@@ -90,16 +113,34 @@ class TextReader:
                         "Data must be a table, a folder for each label, a data frame, (text, "
                         f"label) pairs, or texts and labels as two arguments; got {row!r:.60}."
                     )
-            yield from _pair(as_list(r[0] for r in rows), as_list(r[1] for r in rows), "the data")
+            yield _labelled(as_list(r[0] for r in rows), as_list(r[1] for r in rows), "the data")
+
+    def _whole(self, file: Path) -> str:
+        return _text(read_text(file, self.encoding), str(file))
 
 
-def _pair(texts: list[Any], labels: list[Any], source: str) -> Iterator[tuple[str, Label]]:
+def texts_in(data: Any, options: TextOptions) -> list[str]:
+    """The column of texts in a table's file or a frame."""
+    table = read_table(data, [options.text], options)
+    return checked_texts(table.texts(options.text), table.source)
+
+
+def checked_texts(values: list[Any], source: str = "") -> list[str]:
+    """Strings within the limit. A missing one is empty."""
+    return [
+        value
+        if isinstance(value, str) and len(value) <= MAX_CHARACTERS
+        else _text(value, f"Row {row} of {source}" if source else f"Input {row}")
+        for row, value in enumerate(values, 1)
+    ]
+
+
+def _labelled(texts: list[Any], labels: list[Any], source: str) -> Labelled:
     if len(texts) != len(labels):
         raise InputError(f"Got {len(texts)} texts and {len(labels)} labels. Give one for each.")
-    for row, (text, label) in enumerate(zip(texts, labels, strict=True), 1):
-        where = f"Row {row} of {source}"
-        label = checked_label(label, where, f"text: {text!r:.60}")
-        yield _text(text, where), label
+    texts = checked_texts(texts, source)
+    kept, labels = labelled_rows(labels, source)
+    return list(compress(texts, kept)), labels
 
 
 def _text(value: Any, where: str) -> str:
@@ -113,23 +154,3 @@ def _text(value: Any, where: str) -> str:
             "Split it into shorter texts."
         )
     return value
-
-
-def _read_folders(root: Path) -> Iterator[tuple[str, Label]]:
-    for folder in label_folders(root, "texts", ", or give the path of a table"):
-        files = files_in(folder)
-        if not files:
-            raise InputError(f"The label folder {folder} is empty. Add texts or remove it.")
-        for file in files:
-            yield _text(read_text(file), str(file)), folder.name
-
-
-def is_iterable(value: Any) -> bool:
-    return isinstance(value, Iterable) and not isinstance(value, str | bytes)
-
-
-def is_column(data: Any) -> bool:
-    """Whether `data` is a flat sequence of values, rather than a source of pairs."""
-    if not is_iterable(data) or is_frame(data) or isinstance(data, Iterator):
-        return False
-    return not is_iterable(next(iter(data), None))

@@ -53,12 +53,24 @@ def test_the_file_scores_and_answers_like_the_model(seqkit, made, data):
 
 
 def test_predict_reads_texts_files_and_standard_input(seqkit, made, data, monkeypatch):
-    monkeypatch.setattr(sys, "stdin", io.StringIO("first line\nsecond line\n"))
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"first line\r\nsecond line\n")))
     done = seqkit("predict", made / "m.tflite", "-", TEXTS[0], data / "test.csv")
     rows = [line.split("\t") for line in done.out.splitlines()]
     assert [row[0] for row in rows[:4]] == ["text", "first line", "second line", TEXTS[0]]
     assert rows[3][1] == "positive"
     assert len(rows) == len((data / "test.csv").read_text().splitlines()) + 3
+
+
+def test_predict_writes_a_table_that_starts_no_formula(seqkit, made, tmp_path):
+    (source := tmp_path / "new.csv").write_bytes("text\n=1+1 café\n".encode("cp1252"))
+    command = ["predict", made / "m.tflite", source, "--set", "encoding=cp1252", "--out"]
+    assert "option encoding" in seqkit(*command[:3]).err
+    assert seqkit(*command, "answers.csv")[:2] == (0, "")
+    header, row = (tmp_path / "answers.csv").read_text("utf-8-sig").splitlines()
+    assert header == "text,label,probability" and row.startswith("'=1+1 café,")
+    assert "among the inputs" in seqkit(*command, "new.csv").err
+    assert "must end in" in seqkit(*command, "answers.xlsx").err
+    assert source.read_bytes().startswith(b"text\n=")
 
 
 def test_predict_says_which_arguments_are_paths(seqkit, made, tmp_path):

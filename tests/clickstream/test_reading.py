@@ -82,7 +82,8 @@ def test_a_log_is_sorted_by_its_times(header, times):
 
 def test_a_log_as_a_spreadsheet_saves_it():
     text = log("SESSION ID,ITEM ID,TIME", "12345", ";").replace("\n", "\r\n")
-    assert read(file(f"\ufeffClicks in May;;\r\n;;\r\n{text}\r\n;;\r\n")) == VISITS
+    with pytest.warns(DataWarning, match="1 row of data.csv above its header"):
+        assert read(file(f"\ufeffClicks in May;;\r\n;;\r\n{text}\r\n;;\r\n")) == VISITS
     Path("log.tsv.gz").write_bytes(gzip.compress(log("sid,iid,ts", "12345", "\t").encode()))
     assert read("log.tsv.gz") == VISITS
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from seqkit.data.labels import find_classes, label_key
 from seqkit.data.texts import MAX_CHARACTERS, TextReader
-from seqkit.errors import InputError
+from seqkit.errors import DataWarning, InputError
 
 pytestmark = pytest.mark.once
 
@@ -57,7 +57,10 @@ def test_title_rows_and_blank_rows_are_not_data(tmp_path, title):
 
 def test_options_name_the_columns(tmp_path):
     (tmp_path / "a.csv").write_text("text,My_Body,stars\nno,yes,5\n")
-    assert TextReader("my body", "stars").labelled(tmp_path / "a.csv") == (["yes"], ["5"])
+    assert TextReader(text_column="my body", label_column="stars").labelled(tmp_path / "a.csv") == (
+        ["yes"],
+        ["5"],
+    )
 
 
 def test_a_file_name_is_not_a_pattern(tmp_path):
@@ -149,8 +152,10 @@ def test_folders_above_the_labels_are_refused(tmp_path, folders, message):
         (b"words,label\na,b\n", r"no column 'text'.*'words'.*text_column"),
         (b"text,Text,label\na,b,c\n", "several columns"),
         (b"text,label\na,1\nb, c,0\nd,1\n", "Row 2 .* more cells"),
-        (b"text,label\na,1\nb\nd,1\n", "Row 2 .* no label"),
+        (b"text,label\na,1\nb\nd,\n", "2 of the 3 rows .* lack a label, such as row 2"),
         (b'text,label\na,1\n"b,0\nd,1\n', "paired quotes"),
+        (b'text,label\na,1\n"b" c,0\nd,1\n', "Line 3 .* paired quotes"),
+        (b"text,label\n" + b"a,1\n" * 300 + b"b,c,d,0\n", "Line 302 .* more cells"),
         (b"text,label\ncaf\xe9,1\n", "UTF-8"),
         (b"text,label\n,1\n,0\n", "Every text is empty"),
     ],
@@ -196,8 +201,8 @@ def test_python_values():
     assert read(["a", "b"], [1, 0]) == read([("a", 1), ("b", 0)]) == expected
     assert read(np.array(["a", "b"]), np.array([1, 0])) == expected
     assert read(columns) == read(frame) == read(frame.Sentence, frame.label) == expected
-    with pytest.raises(InputError, match=r"Row 2 .* no label"):
-        read(frame.assign(label=pd.array([1, None], "Int64")))
+    with pytest.warns(DataWarning, match=r"1 of the 2 rows .* lack a label, such as row 2"):
+        assert read(frame.assign(label=pd.array([1, None], "Int64"))) == (["a"], [1])
 
 
 @pytest.mark.parametrize(
@@ -206,7 +211,7 @@ def test_python_values():
         ((["a", "b"], [1]), "2 texts and 1 labels"),
         ((["ab", "cd"],), "two arguments"),
         (([1, 2], ["a", "b"]), "must be a string"),
-        (("missing.csv",), "no file missing.csv"),
+        (("missing.csv",), "missing.csv cannot be read"),
     ],
 )
 def test_bad_python_values(data, message):

@@ -187,7 +187,9 @@ def test_the_command_line_and_the_other_verbs_take_the_file(reports, files, comm
     assert json.loads(command("evaluate", path, "load.csv", "--json").out) == file.evaluate(TABLE)
 
     spiked = TABLE.assign(load=LOAD + 45 * (TABLE.index == 1600))
-    monkeypatch.setattr(sys, "stdin", io.StringIO(spiked.to_csv(index=False)))
+    monkeypatch.setattr(
+        sys, "stdin", io.TextIOWrapper(io.BytesIO(spiked.to_csv(index=False).encode()))
+    )
     printed = command("predict", path, "-", "--set", "anomalies=true").out
     header, first, *_ = (line.split("\t") for line in printed.splitlines())
     assert first[header.index("time")] == "2024-03-07T16:00:00"

@@ -299,7 +299,7 @@ def test_bad_tables(lines, options, message):
         ({}, np.zeros((2, 2, 2, 2)), "arrays of"),
         ({}, [], "no series"),
         ({}, [table(t, id="a") for t in (DAYS, DAYS.tz_localize("EST"))], "different ways"),
-        ({}, "absent.csv", "no file absent.csv"),
+        ({}, "absent.csv", "absent.csv cannot be read"),
         ({}, [table(DAYS), table(pd.date_range("2024", periods=99, freq="h"))], "steps of 1d"),
     ],
 )

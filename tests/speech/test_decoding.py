@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from seqkit.data.audio.clips import as_audio, unlabelled
+from seqkit.data.audio.clips import ClipReader, as_audio
 from seqkit.errors import InputError
 
 RATE = 16_000
@@ -94,7 +94,7 @@ def test_arrays_are_scaled_by_their_type():
         ((tone() * 2**31).astype("int32")[:, None], float(RATE)),
         (np.round(tone() * 128 + 128).astype("uint8"), np.int64(RATE)),
     ]
-    for audio in unlabelled(forms):
+    for audio in ClipReader().unlabelled(forms):
         np.testing.assert_allclose(audio.samples(RATE), tone(), atol=1 / 256)
 
 
@@ -113,4 +113,4 @@ def test_arrays_are_scaled_by_their_type():
 )
 def test_what_would_be_misread_is_refused(item, message):
     with pytest.raises(InputError, match=message):
-        unlabelled(item)[0].samples(RATE)
+        ClipReader().unlabelled(item)[0].samples(RATE)

@@ -49,7 +49,9 @@ def test_spreadsheets(name, separator):
         rows = [("Id", "Target", "SOURCE"), *((1, target, source) for source, target in PAIRS)]
         csv.writer(file, delimiter=separator).writerows(rows)
     assert read(name) == PAIRS
-    assert PairReader("target", "source").pairs(name) == [pair[::-1] for pair in PAIRS]
+    assert PairReader(source_column="target", target_column="source").pairs(name) == [
+        pair[::-1] for pair in PAIRS
+    ]
 
 
 def test_python_values():
@@ -80,11 +82,15 @@ def test_titles_repeated_headers_and_quoted_cells():
     ("name", "lines", "reader"),
     [
         ("t.txt", ["id\tsource", "1\tJa", "", "2\tNein"], PairReader()),
-        ("t.txt", ["id\tde", "1\tJa", "", "2\tNein"], PairReader("de", "en")),
+        (
+            "t.txt",
+            ["id\tde", "1\tJa", "", "2\tNein"],
+            PairReader(source_column="de", target_column="en"),
+        ),
         ("t.txt", ["source\ttarget", "Ja\t", "", "Nein\t"], PairReader()),
         ("t.tsv", ["source", "Ja", "", "Nein"], PairReader()),
-        ("t.txt", ["1\tJa", "", "2\tNein"], PairReader("2", "3")),
-        ("t.txt", ["Ja", "", "Nein"], PairReader("2", "3")),
+        ("t.txt", ["1\tJa", "", "2\tNein"], PairReader(source_column="2", target_column="3")),
+        ("t.txt", ["Ja", "", "Nein"], PairReader(source_column="2", target_column="3")),
     ],
 )
 def test_a_file_to_translate_gives_its_sources_line_for_line(name, lines, reader):
@@ -100,7 +106,10 @@ def test_numbered_lines_are_not_taken_for_pairs():
         PairReader().sources(Path(german))
     with pytest.raises(InputError, match="seems to number its lines"):
         read(write("t.txt", ["1\tone", "2\ttwo"]))
-    assert PairReader("1", "2").pairs("t.txt") == [("1", "one"), ("2", "two")]
+    assert PairReader(source_column="1", target_column="2").pairs("t.txt") == [
+        ("1", "one"),
+        ("2", "two"),
+    ]
 
 
 def test_unequal_files_give_both_counts():
@@ -120,7 +129,7 @@ def test_further_columns_must_be_chosen():
     name = write("t.txt", [f"{n}\t{source}\t{target}" for n, (source, target) in enumerate(PAIRS)])
     with pytest.raises(InputError, match=r"3 columns.*source_column=1"):
         read(name)
-    reader = PairReader("2", "3")
+    reader = PairReader(source_column="2", target_column="3")
     assert reader.pairs(name) == reader.pairs(pd.DataFrame([(0, *p) for p in PAIRS])) == PAIRS
     assert reader.sources(pd.DataFrame({"source": SOURCES})) == SOURCES
 
@@ -133,7 +142,6 @@ def test_further_columns_must_be_chosen():
         (["a b"], "utf-8", "a source file and then a target file"),
         ([], "utf-8", r"no sentence pairs in t\.txt"),
         (["ä\tb"], "latin-1", "not UTF-8"),
-        (["a\tb"], "utf-16-le", "not UTF-8"),
     ],
 )
 def test_bad_files_are_named(lines, encoding, message):

@@ -1,27 +1,40 @@
 """Finds clips, with or without labels, in folders, the corpus's list files and Python values."""
 
 import numbers
+import os
 import posixpath
 import re
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from os import PathLike
+from itertools import compress
 from pathlib import Path
 from typing import Any, Literal
 
 from seqkit.data.audio.decoding import Audio, checked_rate
-from seqkit.data.files import files_in, read_lines
 from seqkit.data.folders import label_folders
-from seqkit.data.labels import Label, checked_label, is_missing, label_key
-from seqkit.data.tables import as_list, is_frame
-from seqkit.data.texts import is_column, is_iterable
-from seqkit.errors import DataWarning, InputError
+from seqkit.data.labels import Label, label_column, label_key, labelled_rows
+from seqkit.data.notices import report
+from seqkit.data.reading.columns import Column
+from seqkit.data.reading.files import files_in, read_lines
+from seqkit.data.reading.options import FileOptions
+from seqkit.data.reading.tables import Table, is_table, read_table, typed_table
+from seqkit.data.reading.values import (
+    as_list,
+    is_column,
+    is_frame,
+    is_iterable,
+    is_missing,
+    is_path,
+)
+from seqkit.errors import InputError
+from seqkit.options import option
 
 Part = Literal["training", "validation", "testing"]
 
 SILENCE, UNKNOWN, NOISE = "_silence_", "_unknown_", "_background_noise_"
 _CORPUS_SPEAKER = r"([^_/]+)_nohash_"
+_PATH_NAMES = ("path", "file", "file_name", "file_path", "audio", "audio_filepath", "wav", "clip")
+_SPEAKER_NAMES = ("speaker", "speaker_id", "client_id")
 _LISTS = {"validation_list.txt": "validation", "testing_list.txt": "testing"}
 # With some that libsndfile does not read, so that those are reported as audio that failed.
 _SUFFIX = re.compile(
@@ -46,35 +59,9 @@ def special(label: Label) -> str:
     return SILENCE if name in ("_noise_", "_background_") else name
 
 
-def report(names: Sequence[str], what: str) -> None:
-    """Warns of the files or inputs that something happened to, with their number."""
-    if names:
-        shown = "; ".join(names[:3]) + ("; ..." if len(names) > 3 else "")
-        warnings.warn(f"{what}: {len(names):,} ({shown})", DataWarning, stacklevel=3)
-
-
-def unlabelled(inputs: Any) -> list[Audio]:
-    """A file, a folder of them or `(samples, rate)`; or a list or one-column frame of those."""
-    if is_frame(inputs):
-        columns = list(getattr(inputs, "columns", inputs))
-        if len(columns) != 1:
-            raise InputError(f"A frame must have one column, of paths; got {columns!r:.100}.")
-        inputs = as_list(inputs[columns[0]])
-    if not is_iterable(inputs) or _is_timed(inputs) or _is_samples(inputs):
-        inputs = [inputs]
-    found = []
-    for row, item in enumerate(inputs, 1):
-        if isinstance(item, str | PathLike) and str(item) and Path(item).is_dir():
-            files = _audio_files([Path(item)])[0]
-            found += [Audio(str(file)) for file in files]
-        else:
-            found.append(as_audio(item, f"input {row}"))
-    return found
-
-
 def as_audio(item: Any, name: str) -> Audio:
     """A path, or samples and their rate in either order."""
-    if isinstance(item, str | PathLike):
+    if is_path(item):
         return Audio(str(item))
     if not _is_timed(item):
         raise InputError(
@@ -85,20 +72,54 @@ def as_audio(item: Any, name: str) -> Audio:
     return Audio(name, array, checked_rate(rate, name))
 
 
-def validation_lists(data: Sequence[Any]) -> tuple[Path, ...]:
-    """The folders among `data` that list validation files of their own."""
-    roots = [Path(source) for source in data if isinstance(source, str | PathLike)]
-    return tuple(root for root in roots if "validation" in _lists(root))
+@dataclass(frozen=True, kw_only=True)
+class ClipOptions(FileOptions):
+    """Those of folders of clips, and of tables that list clips."""
+
+    path_column: str | None = option(None, "The column of audio files, if its name is unusual.")
+    label_column: str | None = option(None, "The column of labels, if its name is unusual.")
+    speaker_column: str | None = option(None, "The column of speakers, if its name is unusual.")
+    speaker_pattern: str | None = option(
+        None, "A regular expression that finds the speaker in a path. By default before _nohash_."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        try:
+            re.compile(self.speaker_pattern or "")
+        except re.error as error:
+            raise InputError(
+                "The option speaker_pattern must be a regular expression, such as /([a-z]+)_; got "
+                f"{self.speaker_pattern!r}: {error}."
+            ) from error
 
 
-@dataclass(frozen=True)
-class ClipReader:
-    """Reads labelled clips. `speaker_pattern` finds a speaker in a file's path."""
+class ClipReader(ClipOptions):
+    """Reads clips from any supported source."""
 
-    speaker_pattern: str | None = None
+    def unlabelled(self, inputs: Any) -> list[Audio]:
+        """A file, a folder or table of them, or `(samples, rate)`; or a list of those."""
+        if not is_iterable(inputs) or is_frame(inputs) or _is_timed(inputs) or _is_samples(inputs):
+            inputs = [inputs]
+        found = []
+        for row, item in enumerate(inputs, 1):
+            if is_path(item) and str(item) and Path(item).is_dir():
+                found += [Audio(str(file)) for file in _audio_files([Path(item)])[0]]
+            elif _lists_clips(item):
+                table = typed_table(item, self) or read_table(item, [self._path], self)
+                paths = _paths(table, self._path if len(table.names) > 1 else 0, item)
+                found += [as_audio(path, f"row {n}") for n, path in enumerate(paths, 1)]
+            else:
+                found.append(as_audio(item, f"input {row}"))
+        return found
+
+    def validation_lists(self, data: Sequence[Any]) -> tuple[Path, ...]:
+        """The folders among `data` that list validation files of their own."""
+        roots = [Path(source) for source in data if is_path(source) and Path(source).is_dir()]
+        return tuple(root for root in roots if "validation" in _lists(root, self.encoding))
 
     def read(self, data: Sequence[Any], part: Part) -> list[Clip]:
-        """Reads `clips, labels[, speakers]`, or any number of folders, lists of files and rows.
+        """Reads `clips, labels[, speakers]`, or any number of folders, tables and lists of rows.
 
         A folder with the corpus's list files gives only the files of `part`.
         """
@@ -109,34 +130,53 @@ class ClipReader:
             data = [list(zip(*columns, strict=True))]
         return [clip for source in data for clip in self._clips(source, part)]
 
+    @property
+    def _path(self) -> Column:
+        return Column("path_column", _PATH_NAMES, self.path_column)
+
     def _clips(self, source: Any, part: Part) -> Iterator[Clip]:
-        if not isinstance(source, str | PathLike):
-            rows = source if is_iterable(source) and not is_frame(source) else [source]
-            yield from (self._row(row, number) for number, row in enumerate(rows, 1))
+        if _lists_clips(source):
+            yield from self._table(source)
+        elif not is_path(source):
+            yield from self._rows(list(source) if is_iterable(source) else [source], "the data")
         elif (path := Path(source)).is_dir():
             yield from self._folder(path, part)
         elif (listed := _LISTS.get(path.name.lower())) and path.is_file() and part != "training":
             yield from self._folder(path.parent, listed)
         else:
             problem = "is a file" if path.exists() else "does not exist"
-            raise InputError(f"{path} {problem}. Give a folder with a subfolder for each label.")
-
-    def _row(self, row: Any, number: int) -> Clip:
-        if not isinstance(row, tuple | list) or len(row) not in (2, 3):
             raise InputError(
-                "Data must be a folder for each label, rows of (clip, label) or (clip, label, "
-                f"speaker), or clips and labels as two arguments; got {row!r:.60}."
+                f"{path} {problem}. Give a folder with a subfolder for each label, or a table."
             )
-        audio = as_audio(row[0], f"clip {number}")
-        label, speaker, *_ = *as_list(row[1:]), None
-        if is_missing(speaker):
-            speaker = None if audio.rate else self._speaker(Path(audio.name))
-        label = checked_label(label, f"Row {number} of the data", audio.name)
-        return Clip(audio, label, None if speaker is None else str(speaker))
+
+    def _table(self, data: Any) -> Iterator[Clip]:
+        label = label_column(self.label_column, "command", "word", "keyword")
+        table = read_table(data, [self._path, label], self)
+        columns = [_paths(table, self._path, data), table.values(label)]
+        speaker = Column("speaker_column", _SPEAKER_NAMES, self.speaker_column)
+        if self.speaker_column or speaker.matches(table.names):
+            columns.append(table.values(speaker))
+        return self._rows(list(zip(*columns, strict=True)), table.source)
+
+    def _rows(self, rows: list[Any], source: str) -> Iterator[Clip]:
+        for row in rows:
+            if not isinstance(row, tuple | list) or len(row) not in (2, 3):
+                raise InputError(
+                    "Data must be a folder for each label, a table, rows of (clip, label) or "
+                    "(clip, label, speaker), or clips and labels as two arguments; got "
+                    f"{row!r:.60}."
+                )
+        kept, labels = labelled_rows(as_list(row[1] for row in rows), source)
+        for (number, row), label in zip(compress(enumerate(rows, 1), kept), labels, strict=True):
+            audio = as_audio(row[0], f"clip {number}")
+            speaker, *_ = *as_list(row[2:]), None
+            if is_missing(speaker):
+                speaker = None if audio.rate else self._speaker(Path(audio.name))
+            yield Clip(audio, label, None if speaker is None else str(speaker).strip())
 
     def _folder(self, root: Path, part: str) -> list[Clip]:
         if special(root.resolve().name) in (NOISE, SILENCE):
-            return [Clip(audio, NOISE) for audio in unlabelled(root)]
+            return [Clip(audio, NOISE) for audio in self.unlabelled(root)]
         folders = label_folders(
             root,
             "audio files",
@@ -152,7 +192,7 @@ class ClipReader:
                 )
         loose = [str(path) for path in sorted(root.glob("[!.]*")) if _is_audio(path)]
         report(loose, "Audio files left out, since they are in no label's folder")
-        lists = _lists(root)
+        lists = _lists(root, self.encoding)
         if lists and part not in (*lists, "training"):
             raise InputError(
                 f"{root} has no {part}_list.txt, so its other files are for training. Add one, "
@@ -187,6 +227,21 @@ class ClipReader:
         return found and found[found.lastindex or 0]
 
 
+def _lists_clips(source: Any) -> bool:
+    return is_table(source) if is_path(source) else is_frame(source)
+
+
+def _paths(table: Table, column: Column | int, data: Any) -> list[Any]:
+    """A column of clips. A file's paths start at its own folder, or else at the working one."""
+    if not is_path(data):
+        return table.values(column)
+    paths = [str(cell or "").strip().replace("\\", "/") for cell in table.values(column)]
+    folder = Path(data).parent
+    if not any((folder / path).is_file() for path in paths) and any(map(os.path.isfile, paths)):
+        folder = Path()
+    return [str(folder / path) if path else None for path in paths]
+
+
 def _audio_files(folders: list[Path]) -> list[list[Path]]:
     """The audio files of each folder. The others are counted."""
     audio, others = [], []
@@ -205,11 +260,11 @@ def _is_audio(path: Path) -> bool:
     return bool(_SUFFIX.fullmatch(path.suffix))
 
 
-def _lists(root: Path) -> dict[str, set[str]]:
+def _lists(root: Path, encoding: str | None) -> dict[str, set[str]]:
     """The files in each of the corpus's lists. Some copies keep those beside `root`."""
     lists, own = {}, _list_files(root)
     for path in own or _list_files(root.resolve().parent):
-        lines = [line.strip().strip('"') for line in read_lines(path)]
+        lines = [line.strip().strip('"') for line in read_lines(path, encoding)]
         lines = [line.replace("\\", "/") for line in lines if line and not line.startswith("#")]
         if own or any((root / line).parent.is_dir() for line in lines if "/" in line):
             lists[_LISTS[path.name.lower()]] = set(map(_key, lines))

@@ -1,5 +1,6 @@
 """Audio files and arrays, as mono float32 samples at the rate that a model takes."""
 
+import math
 import numbers
 import os
 import re
@@ -12,6 +13,7 @@ import numpy as np
 
 from seqkit.errors import InputError
 
+MAX_SECONDS = 3600
 _RATES = (1_000, 768_000)
 _BLOCK, _HEAD = 1 << 16, 4096
 _MOST_CHANNELS = 32
@@ -39,13 +41,15 @@ class Audio:
     rate: int | None = None
 
     def samples(self, rate: int) -> np.ndarray:
-        return np.concatenate(list(self.blocks(rate)))
+        """The whole of a clip, which has at most `MAX_SECONDS`."""
+        return np.concatenate(list(self.blocks(rate, MAX_SECONDS)))
 
-    def blocks(self, rate: int) -> Iterator[np.ndarray]:
+    def blocks(self, rate: int, seconds: float = math.inf) -> Iterator[np.ndarray]:
         """The samples in order, with no more than a block of a file in memory."""
         if self.rate is not None:
-            resampler = Resampler(self.rate, rate)
-            yield resampler(mono(self.array, self.name), last=True)
+            samples = mono(self.array, self.name)
+            self._require_within(seconds, len(samples) / self.rate)
+            yield Resampler(self.rate, rate)(samples, last=True)
             return
         import soundfile
 
@@ -62,14 +66,21 @@ class Audio:
         try:
             # As bytes, a name that is not UTF-8 survives. Windows takes text.
             with soundfile.SoundFile(path if os.name == "nt" else os.fsencode(path)) as file:
-                yield from self._decoded(file, head, rate)
+                yield from self._decoded(file, head, rate, seconds)
         except soundfile.LibsndfileError as error:
             raise InputError(
                 f"{path} is truncated or damaged, or is not audio that libsndfile reads "
                 f"({error.error_string.rstrip('.')}). Copy it again, or convert it to WAV or FLAC."
             ) from error
 
-    def _decoded(self, file: Any, head: bytes, rate: int) -> Iterator[np.ndarray]:
+    def _require_within(self, seconds: float, length: float) -> None:
+        if length > seconds:
+            raise InputError(
+                f"{self.name} is longer than {seconds:,} seconds, the limit for a clip. Cut it up, "
+                "or find its commands with detect, which takes any length."
+            )
+
+    def _decoded(self, file: Any, head: bytes, rate: int, seconds: float) -> Iterator[np.ndarray]:
         truncated = InputError(f"{self.name} is truncated: its end is missing. Copy it again.")
         sizes = _SHORT_CHUNK.findall(file.extra_info)
         if any(int(found) + 1 < int(stated) < _UNKNOWN_SIZE for stated, found in sizes):
@@ -77,6 +88,8 @@ class Audio:
         resampler, count = Resampler(checked_rate(file.samplerate, self.name), rate), 0
         while len(block := file.read(_BLOCK, "float32")):
             count += len(block)
+            stated = file.frames if file.frames < _UNKNOWN_SIZE else 0
+            self._require_within(seconds, max(count, stated) / file.samplerate)
             yield resampler(mono(block, self.name))
         if not count and len(head) == _HEAD:
             raise InputError(

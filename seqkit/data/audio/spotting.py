@@ -1,9 +1,9 @@
 """Everything between audio and commands, except the network."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -12,12 +12,11 @@ from seqkit.data.audio.clips import (
     SILENCE,
     UNKNOWN,
     Clip,
+    ClipOptions,
     ClipReader,
     Part,
     as_audio,
-    report,
     special,
-    unlabelled,
 )
 from seqkit.data.audio.decoding import Audio
 from seqkit.data.audio.detector import PIECE, Detector
@@ -26,7 +25,8 @@ from seqkit.data.classification import Classification
 from seqkit.data.exported import Exported
 from seqkit.data.labels import Label, label_key
 from seqkit.data.metrics import classification_metrics, confusion_matrix
-from seqkit.data.preprocessor import Run
+from seqkit.data.notices import report
+from seqkit.data.preprocessor import Run, reads_files
 from seqkit.errors import InputError
 from seqkit.options import Options, option
 
@@ -67,7 +67,7 @@ class CommandSpotting(Classification):
     """
 
     kind = "speech-commands"
-    Options = Listening
+    Options, Reading = Listening, ClipOptions
     verbs = ("probabilities", "detect", "detector", "confusion", "plot_confusion")
 
     labels: list[Label]
@@ -76,7 +76,7 @@ class CommandSpotting(Classification):
     open_ended: bool
     rate: int
     threshold: float
-    speaker_pattern: str | None = None
+    reader: ClipReader = field(default_factory=ClipReader)
     frame: int = 0
     context: int = 0
     stride: int = 0
@@ -105,7 +105,7 @@ class CommandSpotting(Classification):
 
     def read(self, data: Sequence[Any], part: Part) -> list[Clip]:
         """The clips of `data` to score, which noise recordings are not."""
-        clips = ClipReader(self.speaker_pattern).read(data, part)
+        clips = self.reader.read(data, part)
         if not (clips := [clip for clip in clips if special(clip.label) != NOISE]):
             raise InputError(f"There are no labelled clips for {part}. Add some.")
         return clips
@@ -144,15 +144,18 @@ class CommandSpotting(Classification):
         return softmax(np, evidence)
 
     def probabilities(self, run: Run, inputs: Any) -> np.ndarray:
-        return self._probabilities(run, unlabelled(inputs))
+        return self._probabilities(run, self.reader.unlabelled(inputs))
 
+    @reads_files
     def predict(self, run: Run, inputs: Any, **options: Any) -> list[Any]:
         if not (chosen := Listening.create(options)).detect:
             return super().predict(run, inputs)
-        return [self._detect(run, audio, chosen.threshold) for audio in unlabelled(inputs)]
+        found = self.reader.unlabelled(inputs)
+        return [self._detect(run, audio, chosen.threshold) for audio in found]
 
+    @reads_files
     def describe(self, run: Run, inputs: Any, **options: Any) -> list[dict[str, Any]]:
-        chosen, found = Listening.create(options), unlabelled(inputs)
+        chosen, found = Listening.create(options), self.reader.unlabelled(inputs)
         answers = (
             [self._detect(run, audio, chosen.threshold) for audio in found]
             if chosen.detect
@@ -175,6 +178,7 @@ class CommandSpotting(Classification):
         threshold = Listening(detect=True, threshold=threshold).threshold
         return Detector(self, run, rate, self.threshold if threshold is None else threshold)
 
+    @reads_files
     def evaluate(self, run: Run, *data: Any) -> dict[str, float]:
         return classification_metrics(*self._answers(run, data))
 
@@ -209,6 +213,10 @@ class CommandSpotting(Classification):
 
     def get_config(self) -> dict[str, Any]:
         return asdict(self)
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(**config | {"reader": ClipReader(**config["reader"])})
 
     def _from_file(self, file: Exported, clip: np.ndarray) -> np.ndarray:
         """A clip's probabilities. A file for a microcontroller has only its step."""

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from seqkit.data.notices import warn
-from seqkit.data.tables import plain
-from seqkit.data.timeseries.layout import Layout, find_all
-from seqkit.data.timeseries.numbers import as_text, looks_numeric
-from seqkit.data.timeseries.time_columns import find_time, read_times, share_of
-from seqkit.data.timeseries.times import DAY, HOUR, SECOND, looks_dated
+from seqkit.data.reading.cells import as_text, share_of
+from seqkit.data.reading.columns import find_all, plain
+from seqkit.data.reading.numbers import looks_numeric
+from seqkit.data.reading.options import TimeOptions
+from seqkit.data.reading.tables import Table
+from seqkit.data.reading.time_columns import find_time, read_times
+from seqkit.data.reading.times import DAY, HOUR, OF_DAY, SECOND, from_times_of_day, looks_dated
 from seqkit.errors import InputError
 
 if TYPE_CHECKING:
@@ -31,32 +33,25 @@ _DURATION = re.compile(r"(elapsed|(view|visit|server)?time)(ms|s|time)?")
 _CALENDAR = ("year", "month", "day", "date")
 _PARTS = {"hour": HOUR, "minute": 60 * SECOND, "second": SECOND}
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_OF_DAY = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?\s*([AaPp][Mm])?")
 
 
-def sort_keys(
-    frame: pd.DataFrame,
-    names: list[str],
-    used: set[int],
-    layout: Layout,
-    separator: str,
-    source: str,
-) -> dict[str, np.ndarray]:
+def sort_keys(table: Table, used: set[int], options: TimeOptions) -> dict[str, np.ndarray]:
     """Numbers to sort by, the most telling first, under names that say their kind."""
+    frame, names, source = table.cells, table.names, table.source
     others = {at: plain(name) for at, name in enumerate(names) if at not in used}
     found: dict[str, dict[int, np.ndarray]] = {kind: {} for kind in _KINDS}
 
     def read(places: list[int]) -> None:
         for at in places:
-            kind, key = _key(frame, names, at, layout, separator, source)
+            kind, key = _key(table, at, options.day_first)
             found[kind][at] = key
 
-    if chosen := find_all(layout.time_column, "time_column", names, source):
+    if chosen := find_all(options.time_column, "time_column", names, source):
         read(chosen)
     else:
         read(
             [at for at, name in others.items() if _TIME.fullmatch(name)]
-            or [at for at in find_time(frame, names, layout, source) if at in others]
+            or [at for at in find_time(table, None) if at in others]
         )
         counted = {at: name for at, name in others.items() if share_of(frame[at], _counts) > 0.5}
         read([at for part in _PARTS for at, name in counted.items() if name == part])
@@ -85,7 +80,8 @@ def sort_keys(
         )
     keys = {kind: list(found[kind].values()) for kind in _KINDS}
     # Of a date and a timestamp, the timestamp says all.
-    keys["date"] = sorted(keys["date"], key=lambda times: len(np.unique(times)))[-1:]
+    if len(keys["date"]) > 1:
+        keys["date"] = [max(reversed(keys["date"]), key=lambda times: len(np.unique(times)))]
     if not keys["date"]:  # Then a number beside a time of day counts the days.
         keys["calendar"] += keys.pop("number") if keys["clock"] else []
     return {f"{kind}{at}": key for kind, own in keys.items() for at, key in enumerate(own)}
@@ -116,16 +112,14 @@ def pauses(events: pd.DataFrame, minutes: float) -> np.ndarray:
     raise InputError("The option gap needs a column of dates and times, or of epoch times.")
 
 
-def _key(
-    frame: pd.DataFrame, names: list[str], at: int, layout: Layout, separator: str, source: str
-) -> tuple[str, np.ndarray]:
-    name, column = plain(names[at]), frame[at]
-    if share_of(column, _OF_DAY.fullmatch) > 0.5:
-        return "clock", _time_of_day(column)
+def _key(table: Table, at: int, day_first: bool | None) -> tuple[str, np.ndarray]:
+    name, column = plain(table.names[at]), table.cells[at]
+    if share_of(column, OF_DAY.fullmatch) > 0.5:
+        return "clock", from_times_of_day(column, table.source)
     if name == "month" and share_of(column, _is_month) > 0.5:
         numbers = {month: number for number, month in enumerate(_MONTHS)}
         return "calendar", as_text(column).str[:3].str.lower().map(numbers).to_numpy(float)
-    times, _ = read_times(frame, names, [at], layout, separator, source)
+    times, _ = read_times(table, [at], day_first, ".")
     if _WITHIN.fullmatch(name):
         return "within", times.absolute
     if times.dated:
@@ -133,16 +127,6 @@ def _key(
     if name in _PARTS:
         return "part", times.absolute * _PARTS[name]
     return "calendar" if name in _CALENDAR else "number", times.absolute
-
-
-def _time_of_day(column: pd.Series) -> np.ndarray:
-    """Microseconds from midnight."""
-    import pandas as pd
-
-    rows, cells = pd.factorize(as_text(column))
-    dated = "1970-01-01 " + pd.Series(cells).str.replace(",", ".")
-    since = pd.to_datetime(dated, format="mixed", errors="coerce") - pd.Timestamp(0)
-    return (since.dt.total_seconds() * SECOND).where(cells != "").to_numpy()[rows]
 
 
 def _has_hours(dates: np.ndarray) -> bool:
@@ -154,8 +138,8 @@ def _is_month(cell: str) -> bool:
 
 
 def _counts(cell: str) -> bool:
-    return looks_numeric(cell) or _is_month(cell) or bool(_OF_DAY.fullmatch(cell))
+    return looks_numeric(cell) or _is_month(cell) or bool(OF_DAY.fullmatch(cell))
 
 
 def _is_moment(cell: str) -> bool:
-    return looks_dated(cell) and bool(_OF_DAY.search(cell))
+    return looks_dated(cell) and bool(OF_DAY.search(cell))

@@ -2,38 +2,33 @@
 
 import ast
 import csv
-import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import chain, groupby, pairwise
-from os import PathLike
+from itertools import chain, groupby, islice, pairwise
 from pathlib import Path
 from typing import Any
 
 from seqkit.data.clicks.logs import LogReader
 from seqkit.data.clicks.visits import Id, Visits, as_id
-from seqkit.data.corpus import names_file
-from seqkit.data.files import files_in, read_lines
 from seqkit.data.notices import warn
-from seqkit.data.tables import as_list, is_frame
-from seqkit.data.texts import is_iterable
-from seqkit.data.timeseries.times import looks_dated
+from seqkit.data.reading.columns import MAX_TITLE_ROWS
+from seqkit.data.reading.delimited import SEPARATORS
+from seqkit.data.reading.files import files_in, read_lines, suffix
+from seqkit.data.reading.frames import from_records, json_rows, read_json
+from seqkit.data.reading.tables import JSON, STRUCTURED, Table
+from seqkit.data.reading.times import looks_dated
+from seqkit.data.reading.values import as_list, is_frame, is_iterable, is_path, names_file
 from seqkit.errors import InputError
 
 _MARKS = ("\t", ",", ";", "|", " ")
-_TOP_LINES, _SAMPLE_LINES = 20, 1000
-_TABLE_NAME = re.compile(r"\S+\.(csv|tsv|jsonl?|gz)")
+_LEAST_LINES, _SAMPLE_LINES = 20, 1000
 _WIDEST_ROW = 4  # cells
 
 
-@dataclass(frozen=True)
 class VisitReader(LogReader):
     """Tells the forms apart. `layout` settles it for a file: "log" or "lines"."""
-
-    layout: str | None = None
 
     def visits(self, *data: Any) -> Visits:
         """The visits in files, folders, frames and lists. A `str` by itself is a path."""
@@ -48,14 +43,14 @@ class VisitReader(LogReader):
         """`Visits`, and the logs that are yet to be read."""
         if isinstance(source, Visits) or is_frame(source):
             return [source]
-        if isinstance(source, str | PathLike):
+        if is_path(source):
             path = Path(source)
             return self._folder(path) if path.is_dir() else [self._file(path)]
         if is_iterable(source):
             rows = as_list(source)
             if _are_sources(rows):
                 return [part for row in rows for part in self._parts(row)]
-            return [self._rows(rows)]
+            return [self._rows(rows, "the list")]
         raise InputError(
             "Data must be a file, a folder, a data frame or a list of visits, each a list of ids; "
             f"got {source!r:.60}."
@@ -73,42 +68,49 @@ class VisitReader(LogReader):
             )
         return logs or list(parts.values())
 
-    def _rows(self, rows: list[Any]) -> Any:
-        """Visits, or the columns of a log that has a dict for each click."""
-        if rows and all(isinstance(row, dict) for row in rows):
-            return {name: [row.get(name) for row in rows] for name in dict.fromkeys(chain(*rows))}
+    def _rows(self, rows: Iterable[Any], source: str) -> Any:
+        """Visits, or a log that has a dict for each click."""
+        first, rows = _peeked(rows, 1)
+        if first and isinstance(first[0], dict):
+            return Table.of(from_records(rows, source), source)
+        rows = list(rows)
         are_lines = all(isinstance(row, str) for row in rows)
         visits = split_lines(rows) if are_lines else list(map(as_visit, rows))
         # A list has no header to go by, and overlapping windows of a long visit come in runs too.
-        narrow = len(visits) >= _TOP_LINES and len(visits[-1]) <= _WIDEST_ROW
+        narrow = len(visits) >= _LEAST_LINES and len(visits[-1]) <= _WIDEST_ROW
         if not self.layout and narrow and _has_log_column(_columns(visits)):
             raise InputError(
-                f"The list seems to have a row for each click, as in {visits[0]!r:.80}. Give a log "
-                "as a data frame with named columns. If each row is a visit, set layout=lines."
+                f"There seems to be a row for each click in {source}, as in {visits[0]!r:.80}. "
+                "Give a log as a table with named columns. If each row is a visit, set "
+                "layout=lines."
             )
         return Visits.of(visits)
 
     def _file(self, path: Path) -> Any:
-        if self.layout == "log" and ".json" not in path.name.lower():
+        if suffix(path) in JSON:
+            return self._rows(read_json(path, self.encoding), str(path))
+        if self.layout == "log" or suffix(path) in STRUCTURED:
             return path
-        lines = [line for line in read_lines(path) if line.strip()]
-        if (rows := _parsed(lines)) is not None:
-            return self._rows(rows)
-        if not self.layout and any(self._names(lines, mark) == 2 for mark in _MARKS[:-1]):
+        top, lines = _peeked(filter(str.strip, read_lines(path, self.encoding)), _SAMPLE_LINES)
+        if _begins_list(top):
+            top, lines = _peeked(whole := list(lines), _SAMPLE_LINES)
+            if (rows := _parsed(whole)) is not None:
+                return self._rows(rows, str(path))
+        mark, marks = self.mark or _mark(top), self.mark or SEPARATORS
+        if not self.layout and any(self._names(top, each) == 2 for each in marks):
             return path
-        visits = split_lines(lines)
-        if not self.layout and (self._names(lines, _mark(lines)) or _is_table(visits)):
+        if not self.layout and (self._names(top, mark) or _is_table([*_split(top, mark)])):
             raise InputError(
                 f"{path} seems to be a table, and no header names its columns of visits and items; "
-                f"it begins {lines[0]!r:.80}. Add a header such as session,item,time, or set the "
+                f"it begins {top[0]!r:.80}. Add a header such as session,item,time, or set the "
                 "options session_column and item_column. If each line is a visit, set layout=lines."
             )
-        return Visits.of(visits)
+        return Visits.of(_split(lines, mark))
 
     def _names(self, lines: Sequence[str], mark: str) -> int:
         """How many of the two columns a line at the top names. One counts if it is an id's name."""
-        rows, most = [_cells(line, mark) for line in lines[:_SAMPLE_LINES]], 0
-        for row in rows[:_TOP_LINES]:
+        rows, most = [_cells(line, mark) for line in lines], 0
+        for row in rows[:MAX_TITLE_ROWS]:
             sessions, items = ([row[at] for at in c.matches(row)] for c in self.columns(row))
             if sessions and items:
                 found, names = 2, sessions
@@ -126,8 +128,7 @@ def _are_sources(rows: list[Any]) -> bool:
     def is_source(row: Any) -> bool:
         if isinstance(row, dict):  # One of single values is a click.
             return all(map(is_iterable, row.values()))
-        named = isinstance(row, str) and _TABLE_NAME.fullmatch(row)
-        return bool(is_frame(row) or names_file(row) or named)
+        return is_frame(row) or names_file(row)
 
     if all(isinstance(row, str) for row in rows):
         # A page of a site may be called index.txt or /tmp, so one such line settles nothing.
@@ -147,7 +148,7 @@ def _is_table(rows: Sequence[Sequence[Id]]) -> bool:
         return False
     # In visits, an item may come at any step.
     shared = set(columns[-2]) & set(columns[-1]) or set(columns[0]) & set(columns[1])
-    return _has_log_column(columns) or (len(columns[0]) >= _TOP_LINES and not shared)
+    return _has_log_column(columns) or (len(columns[0]) >= _LEAST_LINES and not shared)
 
 
 def _columns(rows: Sequence[Sequence[Id]]) -> list[list[str]]:
@@ -182,26 +183,35 @@ def split_lines(lines: Sequence[str]) -> list[list[Id]]:
     """The ids on each line: lists, or texts between the mark that most lines have."""
     if (rows := _parsed(lines)) is not None:
         return list(map(as_visit, rows))
-    mark = _mark(lines)
-    return [[cell for cell in _cells(line, mark) if cell] for line in lines]
+    return list(_split(lines, _mark(lines)))
+
+
+def _split(lines: Iterable[str], mark: str) -> Iterator[list[Id]]:
+    return ([cell for cell in _cells(line, mark) if cell] for line in lines)
+
+
+def _peeked(rows: Iterable[Any], count: int) -> tuple[list[Any], Iterable[Any]]:
+    """The first rows, and then all of them."""
+    first = list(islice(rows := iter(rows), count))
+    return first, chain(first, rows)
+
+
+def _begins_list(lines: Sequence[str]) -> bool:
+    return bool(lines) and lines[0].lstrip().startswith(("[", "{", '"['))
 
 
 def _parsed(lines: Sequence[str]) -> list[Any] | None:
     """The lists or dicts in a JSON document, or on each line as JSON or Python writes them."""
-    if not (lines and lines[0].lstrip().startswith(("[", "{", '"['))):
+    if not _begins_list(lines):
         return None
     # The events [start] and [stop] are neither.
-    with suppress(ValueError):
-        whole = json.loads("\n".join(lines))
-        if isinstance(whole, list) and whole and all(map(is_iterable, whole)):
-            return whole
-        if isinstance(whole, list | dict):
-            return [whole]
-    for parse in (json.loads, ast.literal_eval):
-        with suppress(ValueError, SyntaxError, TypeError):
-            # As the one cell of a CSV row, a list is in quotes.
-            rows = [parse(line.strip().strip('"') or "[]") for line in lines]
-            return rows if all(isinstance(row, list | dict) for row in rows) else None
+    with suppress(ValueError, RecursionError):
+        if all(map(is_iterable, rows := list(json_rows("\n".join(lines))))):
+            return rows
+    with suppress(ValueError, SyntaxError, TypeError):
+        # As the one cell of a CSV row, a list is in quotes.
+        rows = [ast.literal_eval(line.strip().strip('"') or "[]") for line in lines]
+        return rows if all(isinstance(row, list | dict) for row in rows) else None
     return None
 
 

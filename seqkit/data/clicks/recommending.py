@@ -11,14 +11,14 @@ from typing import Any, Self
 import numpy as np
 
 from seqkit.data.clicks.catalogue import Catalogue, best, rank_of
+from seqkit.data.clicks.logs import VisitOptions
 from seqkit.data.clicks.networks import InFile, InKeras, Network
 from seqkit.data.clicks.reading import VisitReader, as_visit, split_lines
 from seqkit.data.clicks.visits import Id, Visits, as_id
 from seqkit.data.exported import Exported
 from seqkit.data.notices import warn
-from seqkit.data.preprocessor import Preprocessor, Run
-from seqkit.data.tables import as_list, is_frame
-from seqkit.data.texts import is_iterable
+from seqkit.data.preprocessor import Preprocessor, Run, reads_files
+from seqkit.data.reading.values import as_inputs, is_frame
 from seqkit.errors import InputError, SeqkitError
 from seqkit.options import Options, option
 
@@ -41,7 +41,7 @@ class Recommending(Preprocessor):
     """
 
     kind = "recommending"
-    Options = Ranking
+    Options, Reading = Ranking, VisitOptions
     verbs = ("visit", "surprises")
 
     reader: VisitReader
@@ -54,6 +54,7 @@ class Recommending(Preprocessor):
             warn(f"Skipped {len(unknown):,} clicks on unknown items, such as {unknown[0]!r}.")
         return [record["items"] for record in records]
 
+    @reads_files
     def describe(self, run: Run, inputs: Any, **options: Any) -> list[dict[str, Any]]:
         how, visits = Ranking.create(options), self._inputs(inputs)
         found = self._network(run).after(self.catalogue.encode(visits))
@@ -80,6 +81,7 @@ class Recommending(Preprocessor):
             )
         return visits
 
+    @reads_files
     def evaluate(self, run: Run, *data: Any) -> dict[str, float]:
         visits = self.scorable(self.catalogue.encode(self.reader.visits(*data)))
         scores = self.scores(run, visits)
@@ -160,7 +162,7 @@ class Recommending(Preprocessor):
         """Like the reader's `visits`, except that a `str` is a line."""
         if isinstance(inputs, Visits) or is_frame(inputs):
             return self.reader.visits(inputs)
-        given = as_list(inputs) if is_iterable(inputs) else [inputs]
+        given = as_inputs(inputs)
         if given and all(isinstance(one, PathLike) for one in given):
             return self.reader.visits(*given)
 

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from seqkit.data.timeseries.times import DAY, HOUR, SECOND, Times, as_dates, as_microseconds
+from seqkit.data.reading.times import DAY, HOUR, SECOND, Times, as_dates, as_microseconds
 from seqkit.data.timeseries.zones import in_zone
 from seqkit.errors import InputError
 

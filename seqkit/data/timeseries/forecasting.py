@@ -13,10 +13,11 @@ import numpy as np
 
 from seqkit.data.exported import Exported
 from seqkit.data.notices import warn
-from seqkit.data.preprocessor import Preprocessor, Run
+from seqkit.data.preprocessor import Preprocessor, Run, reads_files
 from seqkit.data.timeseries import anomalies as detection
 from seqkit.data.timeseries import calls
 from seqkit.data.timeseries.intervals import widening
+from seqkit.data.timeseries.layout import Layout
 from seqkit.data.timeseries.series import Series, SeriesReader
 from seqkit.data.timeseries.windows import Windows, prepare, spread_of
 from seqkit.errors import InputError
@@ -35,9 +36,6 @@ class ForecastOptions(Options):
     horizon: int | None = option(None, "Steps to forecast, up to the model's.", at_least=1)
     anomalies: bool = option(False, "Answer with the unusual points in place of a forecast.")
     threshold: float | None = option(None, "The least score of an unusual point.", at_least=0)
-    duplicates: str | None = option(
-        None, "How to settle rows with one time, if not as in training."
-    )
 
 
 @dataclass(frozen=True)
@@ -51,7 +49,7 @@ class Forecasting(Preprocessor):
     """
 
     kind = "forecasting"
-    Options = ForecastOptions
+    Options, Reading = ForecastOptions, Layout
     verbs = ("anomalies", "plot")
 
     reader: SeriesReader
@@ -74,6 +72,10 @@ class Forecasting(Preprocessor):
     def spread_table(self) -> np.ndarray:
         """`spreads` by the series' number. The last row, number -1, is zeros for a new series."""
         return np.array([*self.spreads.values(), [0.0] * len(self.variables)])
+
+    def reading(self, **options: Any) -> Self:
+        layout = replace(self.reader.layout, **options)
+        return replace(self, reader=replace(self.reader, layout=layout))
 
     def number(self, series: Series, among: int) -> int:
         """The place of `series` in `spreads`, or -1."""
@@ -155,10 +157,12 @@ class Forecasting(Preprocessor):
 
         return forecast
 
+    @reads_files
     def predict(self, run: Run, inputs: Any, **options: Any) -> list[Record]:
         """A record for each series, variable and future time: the forecast and its quantiles."""
         return self._answer(run, inputs, options, baselines=False)
 
+    @reads_files
     def describe(self, run: Run, inputs: Any, **options: Any) -> list[Record]:
         """Like `predict`, with the naive forecasts beside the model's."""
         return self._answer(run, inputs, options, baselines=True)
@@ -167,6 +171,7 @@ class Forecasting(Preprocessor):
         """A record for each point that is unusual, given only the points before it."""
         return self.predict(run, inputs, **options | {"anomalies": True})
 
+    @reads_files
     def evaluate(self, run: Run, *data: Any) -> dict[str, float]:
         windows = self.scored_windows(*data)
         forecast = self.adapted(run, windows)
@@ -283,8 +288,7 @@ class Forecasting(Preprocessor):
                 f"The model forecasts up to {self.horizon} steps; got horizon={count}. Train one "
                 "with a longer horizon."
             )
-        reader = replace(self.reader, duplicates=options.duplicates or self.reader.duplicates)
-        series = reader.read(inputs)
+        series = self.reader.read(inputs)
         if options.anomalies or options.threshold is not None:
             threshold = detection.THRESHOLD if options.threshold is None else options.threshold
             return self._unusual(run, series, threshold)

@@ -1,29 +1,25 @@
-"""The options that describe a table of series, and finding the columns that they name."""
+"""The options that describe a table of series."""
 
-from __future__ import annotations
-
-import re
 from dataclasses import dataclass
 
-from seqkit.data.tables import Column
+from seqkit.data.reading.options import TimeOptions
+from seqkit.data.timeseries.zones import find_zone
+from seqkit.options import option
+
+_MERGES = ("refuse", "mean", "sum", "first", "last")
 
 
-@dataclass(frozen=True)
-class Layout:
-    """The options that say how a table is laid out and spelt."""
+@dataclass(frozen=True, kw_only=True)
+class Layout(TimeOptions):
+    """How a table is laid out and spelt."""
 
-    time_column: str | None = None
-    series_column: str | None = None
-    value_columns: str | None = None
-    day_first: bool | None = None
-    decimal: str | None = None
+    series_column: str | None = option(None, "The columns that tell series apart, if unusual.")
+    value_columns: str | None = option(None, "The columns to forecast. By default all numbers.")
+    decimal: str | None = option(None, "The decimal mark, if in doubt.", choices=("point", "comma"))
+    timezone: str | None = option(None, "The zone of local times, as in Europe/Berlin.")
+    duplicates: str = option("refuse", "How to settle rows with one time.", choices=_MERGES)
 
-
-def places_of(name: str, names: list[str]) -> list[int]:
-    return Column("", (), name).matches(names) if re.search(r"[^\W_]", name) else []
-
-
-def find_all(chosen: str | None, option: str, names: list[str], source: str) -> list[int]:
-    """The places of the columns that an option lists, with commas between them."""
-    parts = [] if not chosen else [chosen] if chosen in names else chosen.split(",")
-    return [Column(option, (), part.strip()).find(names, source) for part in parts]
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.timezone:
+            find_zone(self.timezone)

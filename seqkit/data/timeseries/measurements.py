@@ -4,24 +4,18 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from seqkit.data.notices import warn
-from seqkit.data.tables import Column, read_measurements
-from seqkit.data.timeseries.headers import is_data, is_header
-from seqkit.data.timeseries.layout import Layout, find_all, places_of
-from seqkit.data.timeseries.numbers import as_text, read_numbers
-from seqkit.data.timeseries.time_columns import (
-    CALENDAR_NAMES,
-    TIME_NAMES,
-    find_time,
-    read_times,
-    refuse_times_across,
-)
-from seqkit.data.timeseries.times import Times
+from seqkit.data.notices import left_out, warn
+from seqkit.data.reading.cells import SUMMARY, as_text
+from seqkit.data.reading.columns import find_all, places_of
+from seqkit.data.reading.numbers import fit, read_numbers
+from seqkit.data.reading.tables import Table
+from seqkit.data.reading.time_columns import CALENDAR_NAMES, find_time, read_times
+from seqkit.data.reading.times import Times, looks_dated
+from seqkit.data.timeseries.layout import Layout
 from seqkit.errors import InputError
 
 if TYPE_CHECKING:
@@ -31,7 +25,8 @@ _ID_NAMES = ("series", "series_id", "unique_id", "id", "item_id", "store_id", "s
 # These may also be measurements or remarks, so they count only where they tell series apart.
 _GROUP_NAMES = ["store", "item", "sku", "product", "sensor", "station", "device", "host", "symbol"]
 _GROUP_NAMES += ["ticker", "name", "city", "country", "region", "location", "level_0"]
-_SUMMARY = r"(grand |sub-?)?(totals?|sum|summe|gesamt|average|avg|mean|min|max)(\W.*)?"
+_COUNTED = re.compile(r"(d|day|w|week|month|step)[ _]?\d+", re.IGNORECASE)
+_MARKS = {"point": ".", "comma": ",", None: None}
 
 
 @dataclass(frozen=True)
@@ -45,57 +40,30 @@ class Measurements:
     layout: Layout
 
 
-def read_file(path: Path) -> tuple[pd.DataFrame, str]:
-    """A file's cells as text, and their separator. A column without a name is called ""."""
+def as_table(values: Any) -> Table:
+    """An array, rows or a pandas series."""
     import pandas as pd
 
-    time = Column("time_column", TIME_NAMES)
-    header, rows, separator = read_measurements(path, time, is_data, is_header)
-    names = [(name or "").strip() for name in header]
-    if len(names) == 1:
-        _refuse_hidden_column([row[0] or "" for row in rows], str(path))
-    counts_columns = rows and list(rows[0][: len(names)]) == list(map(str, range(len(names))))
-    if counts_columns and not any(names):
-        warn(
-            f"The first row of {path} counts from 0, and is read as data. If it holds the names "
-            "that pandas gave the columns, remove it or write real names."
-        )
-    return pd.DataFrame([row[: len(names)] for row in rows], None, names, object), separator
-
-
-def as_frame(table: Any) -> pd.DataFrame:
-    """A pandas object, an array or rows, with a name for each column and any index of times."""
-    import pandas as pd
-
-    frame = pd.DataFrame(table)
-    if list(frame.columns) == list(range(frame.shape[1])):
-        frame = frame.set_axis([str(name) for name in frame.columns], axis=1)
-    timed = any(frame.index.names) or frame.index.dtype.kind not in "iu"
-    return frame.reset_index(allow_duplicates=True) if timed else frame
+    return Table.of(pd.DataFrame(values))
 
 
 def measure(
-    frame: pd.DataFrame | np.ndarray,
-    separator: str,
-    source: str,
-    layout: Layout,
-    wanted: list[str] | None,
+    table: Table | np.ndarray, source: str, layout: Layout, wanted: list[str] | None
 ) -> Measurements:
     """Reads a table. `wanted` are the variables of a trained model, and None before training."""
-    if isinstance(frame, np.ndarray):
-        if wanted and (plain := _plain_array(frame, source, layout, wanted)):
+    if isinstance(table, np.ndarray):
+        if wanted and (plain := _plain_array(table, source, layout, wanted)):
             return plain
-        frame = as_frame(frame)
-    frame = frame.reset_index(drop=True)
-    names = [str(name) for name in frame.columns]
-    frame.columns = range(len(names))
-    time_at = find_time(frame, names, layout, source)
+        table = as_table(table)
+    table = replace(table, cells=table.cells.infer_objects(), source=source)
+    names, separator = table.names, table.separator
+    time_at = find_time(table, layout.time_column)
     if not (wanted or layout.value_columns or any(names[at] for at in time_at)):
-        refuse_times_across(names, source)
-    frame = _without_summaries(frame, time_at, source)
+        _refuse_times_across(names, source)
+    frame = _without_summaries(table.cells, time_at, source)
     if frame.empty or frame.isna().all(axis=None):
         raise InputError(f"{source} has no rows of data. Add some below its header.")
-    times, day_first = read_times(frame, names, time_at, layout, separator, source)
+    times, day_first = _times(replace(table, cells=frame), time_at, layout)
     id_at = _find_ids(frame, names, time_at, times, layout, wanted is None, source)
     chosen = find_all(layout.value_columns, "value_columns", names, source) if not wanted else []
     aside = {*time_at, *id_at}
@@ -106,8 +74,7 @@ def measure(
     known = [at for name in wanted or [] for at in places_of(name, names) if at not in time_at]
     places = chosen or [at for at in frame if at not in aside or at in known]
     columns = [frame[at].rename(names[at]) for at in places]
-    mark = {"point": ".", "comma": ",", None: None}[layout.decimal]
-    numbers, wrong, mark = read_numbers(columns, mark, separator, source)
+    numbers, wrong, mark = read_numbers(columns, _MARKS[layout.decimal], separator, source)
 
     numeric = [n for n, values in enumerate(numbers) if (~np.isnan(values)).sum() > wrong[n].sum()]
     found = [names[at] or str(n) for n, at in enumerate(places)]
@@ -123,7 +90,7 @@ def measure(
         rows = ~np.all([wrong[n] for n in kept[:1]] + [np.isnan(values).all(axis=1)], axis=0)
         rows |= np.maximum.accumulate(rows) & np.maximum.accumulate(rows[::-1])[::-1]
     if (lost := ~rows & ~np.isnan(values).all(axis=1)).any() or not rows.any():
-        cell = " ".join(as_text(frame[at]).iloc[lost.argmax()] for at in time_at)
+        cell = " ".join(as_text(frame[time_at].iloc[lost.argmax()]))
         raise InputError(
             f"Row {frame.index[lost.argmax()] + 1} of {source} has no time that can be "
             f"read: {cell!r:.60}. Write it as 2024-01-31 14:30, remove the row, or choose another "
@@ -137,6 +104,7 @@ def measure(
                 "must hold finite numbers. Correct the cell or empty it, or leave the column out "
                 "with the option value_columns."
             )
+    left_out(int((~rows).sum()), source, "for having neither a time nor a number")
     ids = _read_ids(frame[rows], id_at, source)
     decimal = layout.decimal or {".": "point", ",": "comma", None: None}[mark]
     layout = replace(layout, day_first=day_first, decimal=decimal)
@@ -159,13 +127,25 @@ def _plain_array(
     )
 
 
-def _refuse_hidden_column(cells: list[str], source: str) -> None:
-    """A cell such as 7,10 or 7 100 is one number, unless the first part counts the rows."""
-    heads = [re.match(r"(\d+)[, ]\d", cell) for cell in cells[:50]]
-    if len(heads) > 4 and all(heads) and set(np.diff([int(h[1]) for h in heads if h])) == {1}:
+def _times(table: Table, at: list[int], layout: Layout) -> tuple[Times, bool | None]:
+    if at:
+        return read_times(table, at, layout.day_first, _MARKS[layout.decimal])
+    if any(table.names) and table.separator:
+        warn(
+            f"{table.source} has no column of times, so its rows are taken as consecutive steps. "
+            "If it has one, name it with the option time_column."
+        )
+    return Times.of(np.arange(len(table.cells)), "row"), layout.day_first
+
+
+def _refuse_times_across(names: list[str], source: str) -> None:
+    """A table with a row for each series would be read as a few steps of many variables."""
+    dated = [name for name in names if looks_dated(name) or _COUNTED.fullmatch(name)]
+    if len(dated) > max(2, len(names) / 2):
         raise InputError(
-            f"The rows of {source}, such as {cells[1]!r}, may hold one number or a step and a "
-            "value. Give each column a name, with commas or semicolons between them."
+            f"{source} has a column for each time, such as {dated[0]!r}, and it needs a row for "
+            "each. Transpose it, or melt it into the columns series, time and value. If these are "
+            "variables after all, list them in the option value_columns."
         )
 
 
@@ -175,14 +155,13 @@ def _without_summaries(frame: pd.DataFrame, time_at: list[int], source: str) -> 
     if time_at and time_at[0] not in texts:
         unsure = frame[frame[time_at[0]].isna()]
     elif time_at:
-        unsure = frame[as_text(frame[time_at[0]]).str.fullmatch(f"|{_SUMMARY}", case=False)]
+        unsure = frame[fit(as_text(frame[time_at[0]]), f"|{SUMMARY}")]
     else:
         unsure = frame.iloc[-5:]
     summary = np.zeros(len(unsure), bool)
     for at in texts:
-        summary |= as_text(unsure[at]).str.fullmatch(_SUMMARY, case=False).to_numpy(bool)
-    if summary.any():
-        warn(f"Left out {summary.sum():,} of the rows of {source} as totals.")
+        summary |= fit(as_text(unsure[at]), SUMMARY)
+    left_out(summary.sum(), source, "as a total")
     return frame.drop(unsure.index[summary])
 
 

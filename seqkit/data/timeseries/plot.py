@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
+from seqkit.data.reading.times import Times, as_dates
 from seqkit.data.timeseries.series import Series
-from seqkit.data.timeseries.times import Times, as_dates
 from seqkit.data.timeseries.windows import Windows
 
 MOST_PANELS = 8

@@ -5,30 +5,28 @@ from __future__ import annotations
 import os
 import re
 import sys
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
 from seqkit.data.notices import warn
-from seqkit.data.tables import as_list, is_frame
+from seqkit.data.reading.files import is_hidden
+from seqkit.data.reading.numbers import looks_numeric
+from seqkit.data.reading.options import FileOptions
+from seqkit.data.reading.tables import Grid, Table, is_table, typed_table
+from seqkit.data.reading.times import Times
+from seqkit.data.reading.values import is_frame
 from seqkit.data.timeseries.clock import Clock
+from seqkit.data.timeseries.headers import read_measurements
 from seqkit.data.timeseries.layout import Layout
-from seqkit.data.timeseries.measurements import as_frame, measure, read_file
-from seqkit.data.timeseries.numbers import looks_numeric
-from seqkit.data.timeseries.times import Times
+from seqkit.data.timeseries.measurements import as_table, measure
 from seqkit.data.timeseries.zones import with_clock_changes
 from seqkit.errors import InputError
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-MERGES = ("refuse", "mean", "sum", "first", "last")
-_TABLE_NAME = re.compile(r"[^.].*\.[ct]sv(\.gz|\.zst)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -98,16 +96,11 @@ class SeriesReader:
 
     layout: Layout = field(default_factory=Layout)
     step: str | None = None
-    timezone: str | None = None
-    duplicates: str = "refuse"
     variables: list[str] | None = None
     clock: Clock | None = None
 
-    def __post_init__(self) -> None:
-        if self.duplicates not in MERGES:
-            raise InputError(
-                f"The option duplicates must be one of {list(MERGES)}; got {self.duplicates!r}."
-            )
+    def for_files(self, config: FileOptions | None = None) -> Self:
+        return replace(self, layout=self.layout.for_files(config))
 
     def read(self, *data: Any) -> list[Series]:
         return self.learn(*data)[1]
@@ -133,11 +126,11 @@ class SeriesReader:
 
     def _collect(self, data: tuple[Any, ...]) -> tuple[Self, list[Series]]:
         reader, by_id, alone = self, dict[str, list[Series]](), list[Series]()
-        tables = [table for source in data for table in _tables(source)]
-        stems = [Path(name).name.split(".")[0] if name else "" for name, _, _ in tables]
-        for number, (path, frame, separator) in enumerate(tables):
+        tables = [table for source in data for table in _tables(source, self.layout)]
+        stems = [Path(name).name.split(".")[0] if name else "" for name, _ in tables]
+        for number, (path, cells) in enumerate(tables):
             source = path or ("the data" if len(tables) == 1 else f"input {number + 1}")
-            table = measure(frame, separator, source, reader.layout, reader.variables)
+            table = measure(cells, source, reader.layout, reader.variables)
             reader = replace(reader, layout=table.layout, variables=table.variables)
             name = stems[number] if len(set(stems)) == len(stems) else path
             whole = Series(name or str(number), False, table.times, table.values)
@@ -153,7 +146,8 @@ class SeriesReader:
         return reader, [*(Series.joined(*parts) for parts in by_id.values()), *_chained(alone)]
 
     def _sorted(self, series: Series) -> Series:
-        times = with_clock_changes(series.times, self.timezone, f"The series {series.name!r}")
+        where = f"The series {series.name!r}"
+        times = with_clock_changes(series.times, self.layout.timezone, where)
         return replace(series, times=times)[np.argsort(times.absolute, kind="stable")]
 
     def _find_clock(self, parts: list[Series]) -> Clock:
@@ -167,6 +161,7 @@ class SeriesReader:
     def _placed(self, series: Series, clock: Clock) -> Series:
         """Gives each row its step, and settles rows that share one."""
         series, where = replace(series, clock=clock), f"The series {series.name!r}"
+        merge = self.layout.duplicates
         if clock.days_off and (off := clock.off_days(series.times)).any():
             raise InputError(
                 f"{where} has a row at {series.written(series.times[off])[0]}, and the steps leave "
@@ -180,13 +175,13 @@ class SeriesReader:
                 "Train a model for each step, or set the option step to the longer one and "
                 "duplicates to mean or sum."
             )
-        if len(steps) and self.duplicates != "refuse" and self._gathers(steps):
+        if len(steps) and merge != "refuse" and self._gathers(steps):
             series = replace(series, times=clock.floored(series.times))
         series = replace(series, positions=clock.positions(series.times))
         again = np.r_[False, np.diff(series.positions) == 0]
         if not again.any():
             return series
-        if self.duplicates == "refuse":
+        if merge == "refuse":
             shown = list(dict.fromkeys(series.written(series.times[again][:1000])))[:5]
             raise InputError(
                 f"{where} has duplicate times: {again.sum():,} of its rows fall on the same step "
@@ -197,9 +192,7 @@ class SeriesReader:
         import pandas as pd
 
         groups = pd.DataFrame(series.values).groupby(series.positions)
-        merged = (
-            groups.sum(min_count=1) if self.duplicates == "sum" else groups.agg(self.duplicates)
-        )
+        merged = groups.sum(min_count=1) if merge == "sum" else groups.agg(merge)
         return replace(series[~again], values=merged.to_numpy(float))
 
     def _gathers(self, steps: np.ndarray) -> bool:
@@ -208,41 +201,33 @@ class SeriesReader:
         return bool(np.median(steps) < 0.7 or (self.step and scattered))
 
 
-def _tables(source: Any) -> Iterator[tuple[str, pd.DataFrame | np.ndarray, str]]:
-    """The path if any, the cells, and the separator if any, of each table in `source`."""
+def _tables(source: Any, layout: Layout) -> Iterator[tuple[str, Table | np.ndarray]]:
+    """The path if any, and the cells, of each table in `source`."""
     # Whoever has made one of its objects has imported it.
     pandas = sys.modules.get("pandas")
     if isinstance(source, str | os.PathLike):
         path = Path(source)
         files = [path]
         if os.path.isdir(path):
-            files = sorted(file for file in path.iterdir() if _TABLE_NAME.fullmatch(file.name))
+            files = sorted(f for f in path.iterdir() if is_table(f) and not is_hidden(f.name))
         if not files:
-            raise InputError(f"The folder {path} has no CSV or TSV files. Give a table.")
-        yield from ((str(file), *read_file(file)) for file in files)
-    elif pandas and isinstance(source, pandas.Series | pandas.DataFrame):
-        yield "", as_frame(source), ""
+            raise InputError(f"The folder {path} has no tables, such as CSV files. Give a table.")
+        for file in files:
+            typed = typed_table(file, layout)
+            yield str(file), typed or read_measurements(partial(Grid.of_file, file), layout)
     elif is_frame(source):
-        names = list(source if isinstance(source, Mapping) else source.columns)
-        try:
-            frame = as_frame(
-                source if isinstance(source, Mapping) else {n: as_list(source[n]) for n in names}
-            )
-        except ValueError as error:
-            raise InputError(
-                f"A dict of columns needs a flat list of one length for each of {names!s:.200}. "
-                "For series of different lengths, pass a list of arrays."
-            ) from error
-        yield "", frame, ""
+        yield "", Table.of(source)
+    elif pandas and isinstance(source, pandas.Series):
+        yield "", as_table(source)
     elif hasattr(source, "__array__") and np.ndim(source) in (1, 2):
         masked = isinstance(source, np.ma.MaskedArray)
-        yield "", as_frame(source) if masked else np.asarray(source), ""
+        yield "", as_table(source) if masked else np.asarray(source)
     elif (
         isinstance(source, Iterable)
         and not isinstance(source, bytes)
         and getattr(source, "ndim", 3) == 3
     ):
-        yield from _listed(list(source))
+        yield from _listed(list(source), layout)
     else:
         raise InputError(
             "Series must be table files, data frames, arrays of (steps,), (steps, variables) or "
@@ -250,7 +235,7 @@ def _tables(source: Any) -> Iterator[tuple[str, pd.DataFrame | np.ndarray, str]]
         )
 
 
-def _listed(items: list[Any]) -> Iterator[tuple[str, pd.DataFrame | np.ndarray, str]]:
+def _listed(items: list[Any], layout: Layout) -> Iterator[tuple[str, Table | np.ndarray]]:
     """A list holds the lines of a table, its rows, or several sources."""
 
     def is_cell(item: Any) -> bool:
@@ -267,19 +252,18 @@ def _listed(items: list[Any]) -> Iterator[tuple[str, pd.DataFrame | np.ndarray, 
     if all(isinstance(item, str) for item in items):
         lines = any(looks_numeric(item) or re.search(r"[,;\t]", item) for item in items)
         if lines and not os.path.exists(items[0]):
-            with tempfile.TemporaryDirectory() as folder:
-                Path(folder, "input.csv").write_text("\n".join(items), encoding="utf-8")
-                yield "", *read_file(Path(folder, "input.csv"))
+            read = partial(Grid.of_text, ["\n".join(items)], "the lines")
+            yield "", read_measurements(read, layout)
             return
     elif all(map(is_cell, items)) or all(map(is_row, items)):
         rows = [item if isinstance(item, list | tuple) else [item] for item in items]
         are_numbers = all(
             type(cell) is int or isinstance(cell, float) for row in rows for cell in row
         )
-        yield "", np.array(items) if are_numbers else as_frame(items), ""
+        yield "", np.array(items) if are_numbers else as_table(items)
         return
     for item in items:
-        yield from _tables(item)
+        yield from _tables(item, layout)
 
 
 def _chained(parts: list[Series]) -> list[Series]:

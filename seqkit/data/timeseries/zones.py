@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
 
-from seqkit.data.timeseries.times import HOUR, Times, as_dates, as_microseconds
+from seqkit.data.reading.times import HOUR, Times, as_dates, as_microseconds
 from seqkit.errors import InputError
 
 # One zone for each widely used rule. Chicago, say, changes at the same local times as New York.

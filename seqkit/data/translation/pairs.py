@@ -1,36 +1,51 @@
 """Reads sentences and their translations from files, tables and Python values."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from seqkit.data.corpus import names_file, tidy
-from seqkit.data.files import read_lines
-from seqkit.data.tables import Column, as_list, is_frame, read_columns
-from seqkit.data.texts import TextReader, is_iterable
+from seqkit.data.corpus import tidy
+from seqkit.data.notices import warn
+from seqkit.data.reading.columns import Column
+from seqkit.data.reading.files import read_lines, suffix
+from seqkit.data.reading.options import FileOptions
+from seqkit.data.reading.tables import is_table, read_table, typed_table
+from seqkit.data.reading.values import (
+    as_inputs,
+    as_list,
+    is_frame,
+    is_iterable,
+    is_path,
+    named,
+    names_file,
+)
+from seqkit.data.texts import checked_texts
 from seqkit.data.translation import tabs
-from seqkit.errors import DataWarning, InputError
+from seqkit.errors import InputError
+from seqkit.options import option
 
 Pair = tuple[str, str]
 _SOURCE_NAMES = ("source", "src", "source_text", "input", "original")
 _TARGET_NAMES = ("target", "tgt", "trg", "target_text", "output", "translation", "reference")
-_NOT_LINES = {".json", ".jsonl", ".ndjson", ".xml", ".tmx", ".xlsx", ".parquet", ".zip"}
+_NOT_LINES = (".xml", ".tmx", ".zip")
 _FORMS = (
-    "Data must be a source file and a target file, a file of tab-separated pairs, a data frame, "
+    "Data must be a source file and a target file, a file of tab-separated pairs, a table, "
     "(source, target) pairs, or sources and targets as two arguments"
 )
 
 
-@dataclass(frozen=True)
-class PairReader:
-    """A table's columns are chosen by name, or by number from 1."""
+@dataclass(frozen=True, kw_only=True)
+class PairOptions(FileOptions):
+    """Those of a table of sentences and their translations."""
 
-    source_column: str | None = None
-    target_column: str | None = None
-    quotes: bool = True
+    source_column: str | None = option(None, "A table's column of sources: a name, or 1, 2, ...")
+    target_column: str | None = option(None, "A table's column of targets: a name, or 1, 2, ...")
+
+
+class PairReader(PairOptions):
+    """Reads pairs to learn or score, and sentences to translate."""
 
     def pairs(self, *data: Any) -> list[Pair]:
         """Reads sources and then targets, or any number of tables and lists of pairs."""
@@ -38,22 +53,20 @@ class PairReader:
         columns = (_tidied([row[side] for row in rows]) for side in (0, 1))
         pairs = [pair for pair in zip(*columns, strict=True) if all(pair)]
         if not pairs:
-            named = ", ".join(str(part) for part in data if _is_path(part))
-            raise InputError(f"There are no sentence pairs in {named or 'the data'}. Add some.")
+            raise InputError(f"There are no sentence pairs in {named(data)}. Add some.")
         if dropped := len(rows) - len(pairs):
-            message = f"Left out {dropped:,} of {len(rows):,} pairs, for a blank side."
-            warnings.warn(message, DataWarning, stacklevel=2)
+            warn(f"Left out {dropped:,} of {len(rows):,} pairs of {named(data)}, for a blank side.")
         return pairs
 
     def sources(self, inputs: Any) -> list[str]:
         """Reads sentences, files of one on each line, and tables. A `str` is never a path."""
         found, column = [], self._columns[:1]
-        for item in as_list(inputs) if is_iterable(inputs) and not is_frame(inputs) else [inputs]:
-            if is_frame(item) or (isinstance(item, PathLike) and _suffixes(item) & {".csv"}):
+        for item in as_inputs(inputs):
+            if not isinstance(item, str) and self._is_table(item):
                 found += self._read_table(item, column)[0]
             elif not isinstance(item, PathLike):
                 found.append(item)
-            elif self._is_table(lines := _lines(item), item):
+            elif self._has_columns(lines := self._lines(item), item):
                 found += (row[0] for row in tabs.read_cells(lines, column, self.quotes, str(item)))
             else:
                 found += lines
@@ -66,9 +79,29 @@ class PairReader:
             Column("target_column", _TARGET_NAMES, self.target_column),
         ]
 
-    def _is_table(self, lines: list[str], path: PathLike) -> bool:
+    def _is_table(self, part: Any) -> bool:
+        """Tab-separated files are read by the line instead, since corpora do not quote them."""
+        if not is_path(part):
+            return is_frame(part)
+        return self.mark not in (None, "\t") or (is_table(part) and suffix(part) != ".tsv")
+
+    def _lines(self, path: Any) -> list[str]:
+        if suffix(path) in _NOT_LINES:
+            raise InputError(f"{path} is not plain text. Save its sentences as text or a table.")
+        return list(read_lines(Path(path), self.encoding))
+
+    def _side(self, part: Any) -> list[Any] | None:
+        """The lines of a file or the items of a flat list; None for a table or a list of pairs."""
+        if self._is_table(part):
+            return None
+        if is_path(part):
+            return self._lines(part)
+        items = as_list(part) if is_iterable(part) else [[]]
+        return None if any(map(is_iterable, items[:1])) else items
+
+    def _has_columns(self, lines: list[str], path: PathLike) -> bool:
         """Whether a file to translate has columns."""
-        is_tsv, tabbed = ".tsv" in _suffixes(path), tabs.has_tabs(lines)
+        is_tsv, tabbed = suffix(path) == ".tsv", tabs.has_tabs(lines)
         top = tabs.header_of(lines, self._columns[:1])
         # In a plain file, a lone "Source" is a word to translate.
         if top is not None and (is_tsv or "\t" in lines[top]):
@@ -86,16 +119,16 @@ class PairReader:
                 return [row for both in zip(*data, strict=True) for row in self._rows(both)]
             return self._rows([path for part in data for path in part])
         if len(data) == 2:
-            first, second = map(_side, data)
+            first, second = map(self._side, data)
             if first is not None and second is not None and _are_sides(first, second, data):
                 return _aligned(first, second, data)
         return [row for part in data for row in self._table(part)]
 
     def _table(self, part: Any) -> Iterator[Any]:
-        if is_frame(part) or (_is_path(part) and ".csv" in _suffixes(part)):
+        if self._is_table(part):
             yield from zip(*self._read_table(part, self._columns), strict=True)
-        elif _is_path(part):
-            lines = _lines(part)
+        elif is_path(part):
+            lines = self._lines(part)
             while lines and not lines[-1].strip():
                 lines.pop()
             yield from tabs.read_cells(lines, self._columns, self.quotes, str(part))
@@ -105,31 +138,22 @@ class PairReader:
                     raise InputError(f"{_FORMS}; got {row!r:.60}.")
                 yield row
 
-    def _read_table(self, table: Any, columns: list[Column]) -> list[list[Any]]:
+    def _read_table(self, data: Any, columns: list[Column]) -> list[list[Any]]:
         """Numbers count a frame's columns, unless it has the usual names. A CSV has a header."""
-        numbers = [tabs.column_number(column) for column in columns]
+        table, numbers = typed_table(data, self), list(map(tabs.column_number, columns))
         if all(numbers):
             columns = [replace(column, chosen=None) for column in columns]
-            names = list(getattr(table, "columns", table)) if is_frame(table) else []
-            if max(numbers) <= len(names) and not all(c.matches(names) for c in columns):
-                return [as_list(table[names[number - 1]]) for number in numbers]
-        return read_columns(table, columns, self.quotes)
-
-
-def _side(part: Any) -> list[Any] | None:
-    """The lines of a file or the items of a flat list; None for a table or a list of pairs."""
-    if _is_path(part):
-        return None if ".csv" in _suffixes(part) else _lines(part)
-    if not is_iterable(part) or is_frame(part):
-        return None
-    items = as_list(part)
-    return None if any(map(is_iterable, items[:1])) else items
+            fits = table and max(numbers) <= len(table.names)
+            if table and fits and not all(column.matches(table.names) for column in columns):
+                return [table.texts(number - 1) for number in numbers]
+        table = table or read_table(data, columns, self)
+        return [checked_texts(table.texts(column), table.source) for column in columns]
 
 
 def _are_sides(first: list[Any], second: list[Any], data: Sequence[Any]) -> bool:
     """Whether two arguments are sources and targets, and not two files of pairs."""
     tabbed = [tabs.has_tabs(first), tabs.has_tabs(second)]
-    if not (all(map(_is_path, data)) and any(tabbed)):
+    if not (all(map(is_path, data)) and any(tabbed)):
         return True
     starts = [[line.partition("\t")[0] for line in lines] for lines in (first, second)]
     if not all(tabbed) or (starts[0] == starts[1] and first != second):
@@ -145,7 +169,7 @@ def _aligned(sources: list[Any], targets: list[Any], data: Sequence[Any]) -> lis
     # Blank lines at the end of one file shift nothing.
     if any(_tidied(sources[shorter:] + targets[shorter:])):
         first, second = (
-            part if _is_path(part) else name
+            part if is_path(part) else name
             for part, name in zip(data, ("the sources", "the targets"), strict=True)
         )
         raise InputError(
@@ -159,23 +183,7 @@ def _tidied(values: list[Any]) -> list[str]:
     """One line each, with one Unicode form for each accent."""
     if paths := [value for value in values if isinstance(value, PathLike)]:
         raise InputError(f"{_FORMS}; got the path {paths[0]} in place of a sentence.")
-    return [tidy(text).replace("\n", " ").strip() for text in TextReader().unlabelled(values)]
-
-
-def _lines(path: Any) -> list[str]:
-    if _suffixes(path) & _NOT_LINES:
-        raise InputError(f"{path} is not plain text. Save its sentences as text, TSV or CSV.")
-    return read_lines(Path(path))
-
-
-def _suffixes(path: Any) -> set[str]:
-    """A file's last suffix, and the one before it if it is gzipped."""
-    suffixes = [suffix.lower() for suffix in Path(path).suffixes]
-    return set(suffixes[-2:] if suffixes[-1:] == [".gz"] else suffixes[-1:])
-
-
-def _is_path(part: Any) -> bool:
-    return isinstance(part, str | PathLike)
+    return [tidy(text).replace("\n", " ").strip() for text in checked_texts(values)]
 
 
 def _is_files(part: Any) -> bool:

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from seqkit.data.tables import Column
+from seqkit.data.notices import left_out
+from seqkit.data.reading.columns import MAX_TITLE_ROWS, Column
 from seqkit.errors import InputError
 
-_MAX_TITLE_ROWS = 20
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 
 
@@ -20,10 +20,10 @@ def has_tabs(lines: Sequence[Any]) -> bool:
 
 def header_of(lines: Sequence[str], columns: Sequence[Column]) -> int | None:
     """The index of the line that names all of `columns`, if one near the top does."""
-    for index, line in enumerate(lines[:_MAX_TITLE_ROWS]):
+    for index, line in enumerate(lines[:MAX_TITLE_ROWS]):
         if all(column.matches(line.split("\t")) for column in columns):
             return index
-        if has_tabs([line]):
+        if len(columns) == 1 and has_tabs([line]):  # Below data, one name is a word.
             break
     return None
 
@@ -49,6 +49,8 @@ def read_cells(
         places = [0, 1][: len(columns)]
     # Joined files repeat their header.
     body = rows if top is None else [row for row in rows if row != first]
+    left_out(sum(bool(line.strip()) for line in lines[:start]), name, "above its header")
+    left_out(max(0, len(rows) - len(body) - 1), name, "for repeating its header")
     return [[row[place] if row else "" for place in places] for row in body]
 
 
@@ -84,8 +86,8 @@ def _require_two_columns(rows: list[list[str]], name: str) -> None:
     filled = [row for row in rows if row]
     if filled and len(filled[0]) == 1:
         raise InputError(
-            f"{name} has no tab in most lines. Give a file of tab-separated pairs, a .csv "
-            "table, or a source file and then a target file."
+            f"{name} has no tab in most lines. Give a file of tab-separated pairs, another "
+            "table such as a .csv, or a source file and then a target file."
         )
     extra = any(cell.strip() for row in filled for cell in row[2:])
     if extra or (filled and all(row[0].strip().isdecimal() for row in filled)):

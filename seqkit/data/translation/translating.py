@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from seqkit.data.exported import Exported
-from seqkit.data.preprocessor import Preprocessor, Run
+from seqkit.data.preprocessor import Preprocessor, Run, reads_files
 from seqkit.data.tokenizer import PAD, unpadded, utf8
 from seqkit.data.translation.decoders import MAX_TOKENS, Decoder, decoders
 from seqkit.data.translation.packing import END
-from seqkit.data.translation.pairs import PairReader
+from seqkit.data.translation.pairs import PairOptions, PairReader
 from seqkit.data.translation.sentences import Sentences
 from seqkit.decoding import Hypothesis, Search, beam_search
 from seqkit.errors import InputError
@@ -38,6 +38,7 @@ class Translating(Preprocessor):
 
     kind = "translating"
     Options = EvaluationOptions = Search
+    Reading = PairOptions
     verbs = ("n_best", "attention", "plot_attention")
 
     source: Sentences
@@ -45,6 +46,7 @@ class Translating(Preprocessor):
     reader: PairReader
     ratio: float = 1.0
 
+    @reads_files
     def n_best(self, run: Run, inputs: Any, **options: Any) -> list[list[tuple[str, float]]]:
         """For each input, up to `n_best` different translations with their scores, best first."""
         how = Search.create({"n_best": 5} | options)
@@ -60,6 +62,7 @@ class Translating(Preprocessor):
     def predict(self, run: Run, inputs: Any, **options: Any) -> list[str]:
         return [best[0][0] for best in self.n_best(run, inputs, **{"n_best": 1} | options)]
 
+    @reads_files
     def describe(self, run: Run, inputs: Any, **options: Any) -> list[dict[str, Any]]:
         """A record for each input, or for each of its `n_best`."""
         sources = self.reader.sources(inputs)
@@ -70,6 +73,7 @@ class Translating(Preprocessor):
             for text, score in best
         ]
 
+    @reads_files
     def evaluate(self, run: Run, *data: Any, **options: Any) -> Scores:
         from sacrebleu.metrics import BLEU, CHRF
 

@@ -1,9 +1,10 @@
 """The options of `Clickstream`, and the defaults that depend on the data."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Self
 
+from seqkit.data.clicks.logs import VisitOptions
 from seqkit.data.clicks.reading import VisitReader
 from seqkit.options import option
 from seqkit.templates.config import Config
@@ -14,7 +15,7 @@ _FEW_ITEMS, _LEAST_STEPS_FOR_FEW = 400, 1500
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClickstreamConfig(Config):
+class ClickstreamConfig(VisitOptions, Config):
     """The options of `Clickstream`."""
 
     epochs: int | None = option(  # type: ignore[assignment]
@@ -33,18 +34,6 @@ class ClickstreamConfig(Config):
         0.4, "How far an item's vector finally turns towards its neighbours'.", at_least=0
     )
     trend: float = option(0.5, "How much items that are on the rise are favoured.", at_least=0)
-    session_column: str | None = option(None, "The column of visits, if its name is unusual.")
-    item_column: str | None = option(None, "The column of items, if its name is unusual.")
-    time_column: str | None = option(None, "The columns of times, with commas between them.")
-    day_first: bool | None = option(None, "Whether 01/02/2024 is in February, if nothing shows it.")
-    gap: float | None = option(
-        None, "Minutes without a click after which a new visit begins.", above=0
-    )
-    layout: str | None = option(
-        None,
-        "Whether files are event logs, or have a visit on each line.",
-        choices=("log", "lines"),
-    )
     cutoff: int = option(20, "The length of the lists that evaluate scores.", at_least=1)
     loss: str = option("softmax", "softmax or bpr-max.", choices=("softmax", "bpr-max"))
     score_regularization: float = option(0.01, "BPR-max's penalty on large scores.", at_least=0)
@@ -70,7 +59,7 @@ class ClickstreamConfig(Config):
 
     @property
     def reader(self) -> VisitReader:
-        return VisitReader(**{each.name: getattr(self, each.name) for each in fields(VisitReader)})
+        return VisitReader.of(self)
 
     def sized(self, targets: int, items: int) -> Self:
         """With the sizes filled in that were left to the data."""

@@ -167,11 +167,11 @@ class Clickstream(Template):
         self, data: tuple[Any, ...], validation: tuple[Any, ...], preprocessor: Any
     ) -> tuple[Recommending, Training, Visits]:
         config = self.config
-        reader = preprocessor.reader if preprocessor else config.reader
+        reader = config.reader
         visits = _learnable(reader.visits(*data))
         if preprocessor is None:
             preprocessor = Recommending(
-                reader, Catalogue.learn(visits, config.cutoff), config.memory
+                reader.for_files(), Catalogue.learn(visits, config.cutoff), config.memory
             )
         visits = _known(preprocessor.catalogue.encode(visits))
         if validation:
@@ -241,7 +241,7 @@ class Clickstream(Template):
         from seqkit.export import Gauge
 
         task = self.preprocessor
-        visits = task.catalogue.encode(task.reader.visits(*validation or data))
+        visits = task.catalogue.encode(self.config.reader.visits(*validation or data))
         if not validation:
             _, visits = self._split(_known(_learnable(visits)))
         visits = task.scorable(_newest(visits.with_targets(), _SCORED))

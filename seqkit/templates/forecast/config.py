@@ -4,15 +4,14 @@ import math
 from dataclasses import dataclass
 
 from seqkit.data.timeseries.layout import Layout
-from seqkit.data.timeseries.series import MERGES, SeriesReader
-from seqkit.data.timeseries.zones import find_zone
+from seqkit.data.timeseries.series import SeriesReader
 from seqkit.errors import InputError
 from seqkit.options import option
 from seqkit.templates.config import Config
 
 
 @dataclass(frozen=True, kw_only=True)
-class ForecastConfig(Config):
+class ForecastConfig(Layout, Config):
     """The options of `Forecast`. From Python, one that lists things also takes a list."""
 
     epochs: int = option(30, "The most epochs, each a random draw of windows.", at_least=1)
@@ -26,14 +25,7 @@ class ForecastConfig(Config):
     season: int | None = option(
         None, "Steps in the main cycle; 1 for none. By default found from the data.", at_least=1
     )
-    time_column: str | None = option(None, "The column of times, if its name is unusual.")
-    series_column: str | None = option(None, "The columns that tell series apart, if unusual.")
-    value_columns: str | None = option(None, "The columns to forecast. By default all numbers.")
     step: str | None = option(None, "The time between rows, as in 15min. By default inferred.")
-    timezone: str | None = option(None, "The zone of local times, as in Europe/Berlin.")
-    duplicates: str = option("refuse", "How to settle rows with one time.", choices=MERGES)
-    day_first: bool | None = option(None, "Whether 01/02/2024 is in February, if in doubt.")
-    decimal: str | None = option(None, "The decimal mark, if in doubt.", choices=("point", "comma"))
     units: int | None = option(
         None, "Units of each recurrent layer. By default 32 to 96, by the data's size.", at_least=1
     )
@@ -49,9 +41,8 @@ class ForecastConfig(Config):
     )
 
     def __post_init__(self) -> None:
-        for name in ("quantiles", "time_column", "series_column", "value_columns"):
-            if isinstance(value := getattr(self, name), list | tuple):
-                object.__setattr__(self, name, ",".join(map(str, value)))
+        if isinstance(self.quantiles, list | tuple):
+            object.__setattr__(self, "quantiles", ",".join(map(str, self.quantiles)))
         if isinstance(self.step, int | float):
             object.__setattr__(self, "step", str(self.step))
         super().__post_init__()
@@ -60,8 +51,6 @@ class ForecastConfig(Config):
                 "The option quantiles must list levels between 0 and 1 on both sides of 0.5, as in "
                 f"0.05,0.25,0.75,0.95; got {self.quantiles!r}."
             )
-        if self.timezone:
-            find_zone(self.timezone)
 
     @property
     def levels(self) -> list[float]:
@@ -74,6 +63,4 @@ class ForecastConfig(Config):
 
     @property
     def reader(self) -> SeriesReader:
-        columns = self.time_column, self.series_column, self.value_columns
-        layout = Layout(*columns, self.day_first, self.decimal)
-        return SeriesReader(layout, self.step, self.timezone, self.duplicates)
+        return SeriesReader(Layout.of(self), self.step)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import random
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -114,7 +115,8 @@ class Forecast(Template):
         self, data: tuple[Any, ...], validation: tuple[Any, ...], preprocessor: Any
     ) -> tuple[Forecasting, Windows, Windows]:
         config = self.config
-        reader, series = (preprocessor.reader if preprocessor else config.reader).learn(*data)
+        reader = preprocessor.reader.for_files(config) if preprocessor else config.reader
+        reader, series = reader.learn(*data)
         horizon = preprocessor.horizon if preprocessor else config.horizon
         if validation:
             train, held_out = series, _following(series, reader.read(*validation))
@@ -125,6 +127,7 @@ class Forecast(Template):
             season = config.season or sizes.find_season(train)
             horizon = horizon or sizes.default_horizon(train, season)
             lookback = config.lookback or sizes.default_lookback(train, season, horizon)
+            reader = reader.for_files()
             preprocessor = Forecasting(reader, lookback, horizon, season, config.levels, {}, {})
         _require_length(train, preprocessor)
         continued = [each for each, context in held_out if context]
@@ -184,7 +187,8 @@ class Forecast(Template):
     def gauge(self, data: tuple[Any, ...], validation: tuple[Any, ...]) -> Gauge:
         from seqkit.templates.forecast.gauge import gauge
 
-        task, config = self.preprocessor, self.config
+        config = self.config
+        task = replace(self.preprocessor, reader=self.preprocessor.reader.for_files(config))
         if validation:
             return gauge(task, task.scored_windows(*validation))
         held_out = _split(task.reader.read(*data), config.horizon, config.validation_share)

@@ -13,7 +13,7 @@ import numpy as np
 
 from seqkit.data import LanguageModelling, Run
 from seqkit.data.corpus import read_texts, split_off_end
-from seqkit.data.texts import MAX_CHARACTERS
+from seqkit.data.texts import MAX_CHARACTERS, TextOptions
 from seqkit.data.vocabulary import VOCABULARIES, Vocabulary
 from seqkit.errors import ExportError, InputError
 from seqkit.options import option
@@ -41,7 +41,7 @@ _SCORED, _STEPPED = 8_000, 2_000
 
 
 @dataclass(frozen=True, kw_only=True)
-class LanguageModelConfig(Config):
+class LanguageModelConfig(TextOptions, Config):
     """The options of `LanguageModel`."""
 
     epochs: int = option(12, "The most passes over the training data.", at_least=1)
@@ -184,9 +184,9 @@ class LanguageModel(Template):
     def prepare(
         self, data: tuple[Any, ...], validation: tuple[Any, ...], preprocessor: Any
     ) -> tuple[LanguageModelling, np.ndarray, np.ndarray]:
-        train = "".join(read_texts(*data))
+        train = "".join(read_texts(*data, options=self.config))
         if validation:
-            held_out = "".join(read_texts(*validation))
+            held_out = "".join(read_texts(*validation, options=self.config))
         else:
             train, held_out = split_off_end(train, self.config.validation_share)
         if preprocessor is None:
@@ -244,7 +244,8 @@ class LanguageModel(Template):
     def gauge(self, data: tuple[Any, ...], validation: tuple[Any, ...]) -> Gauge:
         from seqkit.export import Gauge
 
-        task, text = self.preprocessor, "".join(read_texts(*validation or data))
+        task = self.preprocessor
+        text = "".join(read_texts(*validation or data, options=self.config))
         text = text if validation else split_off_end(text, self.config.validation_share)[1]
         text = text[:MAX_CHARACTERS]
         tokens = len(task.encode(text))
@@ -296,7 +297,7 @@ class LanguageModel(Template):
                 f"With tokens={tokens}, {lost:.0%} of the text would be unknown, and little could "
                 "be learned. Use tokens=subword or tokens=char, or a larger vocabulary_size."
             )
-        return LanguageModelling(tokens, vocabulary)
+        return LanguageModelling(tokens, vocabulary, TextOptions.of(self.config).for_files())
 
 
 def _sized(config: LanguageModelConfig, length: int, tokens: int) -> LanguageModelConfig:

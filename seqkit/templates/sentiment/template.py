@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import random
-import warnings
 from dataclasses import dataclass
 from itertools import compress
 from typing import TYPE_CHECKING, Any
@@ -12,9 +11,10 @@ import numpy as np
 
 from seqkit.data import TextClassification, Tokenizer
 from seqkit.data.labels import Label, find_classes, label_key
+from seqkit.data.notices import warn
 from seqkit.data.splits import hold_out
 from seqkit.data.text_classification import Examples
-from seqkit.data.texts import TextReader
+from seqkit.data.texts import Labelled, LabelledTextOptions, TextReader
 from seqkit.data.tokenizer import words
 from seqkit.options import option
 from seqkit.templates.base import Sample, Template, require_plain
@@ -34,16 +34,12 @@ _SCORED, _CALIBRATED = 2_000, 50_000
 _EMBEDDING_NORM = 3.0
 # The network needs about this long before it adds anything to the n-gram path.
 _LEAST_STEPS = 1_000
-Labelled = tuple[list[str], list[Label]]
 
 
 @dataclass(frozen=True, kw_only=True)
-class SentimentConfig(Config):
+class SentimentConfig(LabelledTextOptions, Config):
     """The options of `Sentiment`."""
 
-    text_column: str | None = option(None, "The column of texts, if its name is unusual.")
-    label_column: str | None = option(None, "The column of labels, if its name is unusual.")
-    quotes: bool = option(True, "Whether double quotes in a table enclose cells, as in CSV.")
     vocabulary_size: int = option(6_000, "The most subwords to learn.", at_least=300, below=2**18)
     embedding_size: int = option(48, "Features for each subword.", at_least=1)
     units: int = option(64, "Units of the encoder in each direction.", at_least=1)
@@ -145,7 +141,7 @@ class Sentiment(Template):
     def prepare(
         self, data: tuple[Any, ...], validation: tuple[Any, ...], preprocessor: Any
     ) -> tuple[TextClassification, Examples, Examples]:
-        reader = TextReader(self.config.text_column, self.config.label_column, self.config.quotes)
+        reader = TextReader.of(self.config)
         train = reader.labelled(*data)
         classes = preprocessor.labels if preprocessor else find_classes(train[1])
         train, held_out = (
@@ -153,7 +149,7 @@ class Sentiment(Template):
         )
         if preprocessor is None:
             tokenizer = require_plain("build_tokenizer", self.build_tokenizer(train[0]), Tokenizer)
-            preprocessor = TextClassification(tokenizer, classes, reader)
+            preprocessor = TextClassification(tokenizer, classes, reader.for_files())
         return preprocessor, preprocessor.examples(*train), preprocessor.examples(*held_out)
 
     def assemble(self, network: keras.Model, train: Examples) -> keras.Model:
@@ -206,7 +202,7 @@ class Sentiment(Template):
         from seqkit.export import Gauge
 
         task = self.preprocessor
-        labelled = task.reader.labelled(*validation or data)
+        labelled = TextReader.of(self.config).labelled(*validation or data)
         pairs = list(zip(*(labelled if validation else self._split(*labelled)[1]), strict=True))
         pairs = random.Random(0).sample(pairs, min(len(pairs), _SCORED))
         texts = [text for text, _ in pairs]
@@ -223,7 +219,7 @@ class Sentiment(Template):
         share = min(self.config.validation_share, _MAX_HELD_OUT / len(texts))
         held = hold_out(list(map(label_key, labels)), copies, share, self.config.seed)
         if not held.any():
-            warnings.warn("Too few texts to hold any out: validating on all.", stacklevel=4)
+            warn("Too few texts to hold any out: validating on all.")
             return (texts, labels), (texts, labels)
         return (
             (list(compress(texts, ~held)), list(compress(labels, ~held))),

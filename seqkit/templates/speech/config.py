@@ -1,15 +1,14 @@
 """The options of `SpeechCommands`."""
 
-import re
 from dataclasses import dataclass
 
-from seqkit.errors import InputError
+from seqkit.data.audio.clips import ClipOptions
 from seqkit.options import option
 from seqkit.templates.config import Config
 
 
 @dataclass(frozen=True, kw_only=True)
-class SpeechCommandsConfig(Config):
+class SpeechCommandsConfig(ClipOptions, Config):
     """The options of `SpeechCommands`."""
 
     epochs: int | None = option(  # type: ignore[assignment]
@@ -22,9 +21,6 @@ class SpeechCommandsConfig(Config):
     averaging: float = option(0.0, "Epochs to average the weights over; 0 for none.", at_least=0)
     words: str | None = option(
         None, "The commands, as in yes,no. Other labels are unknown. By default all are commands."
-    )
-    speaker_pattern: str | None = option(
-        None, "A regular expression that finds the speaker in a path. By default before _nohash_."
     )
     threshold: float = option(0.4, "The least probability of a detection.", at_least=0, at_most=1)
     sample_rate: int = option(
@@ -49,10 +45,3 @@ class SpeechCommandsConfig(Config):
         if isinstance(self.words, list | tuple):
             object.__setattr__(self, "words", ",".join(map(str, self.words)))
         super().__post_init__()
-        try:
-            re.compile(self.speaker_pattern or "")
-        except re.error as error:
-            raise InputError(
-                "The option speaker_pattern must be a regular expression, such as /([a-z]+)_; got "
-                f"{self.speaker_pattern!r}: {error}."
-            ) from error

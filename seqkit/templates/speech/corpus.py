@@ -2,19 +2,20 @@
 
 import hashlib
 import os
-import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from seqkit.data.audio.clips import NOISE, SILENCE, UNKNOWN, Clip, report, special, validation_lists
+from seqkit.data.audio.clips import NOISE, SILENCE, UNKNOWN, Clip, ClipReader, special
 from seqkit.data.audio.spotting import CommandSpotting
 from seqkit.data.labels import find_classes, label_key
+from seqkit.data.notices import report, warn
 from seqkit.data.splits import hold_out
-from seqkit.errors import DataWarning, InputError
+from seqkit.errors import InputError
 from seqkit.options import suggest
 from seqkit.templates.speech.config import SpeechCommandsConfig
 
@@ -47,7 +48,7 @@ def spotting_for(clips: Sequence[Clip], config: SpeechCommandsConfig) -> Command
         open_ended=bool(config.words),
         rate=config.sample_rate,
         threshold=config.threshold,
-        speaker_pattern=config.speaker_pattern,
+        reader=ClipReader.of(config).for_files(),
     )
 
 
@@ -86,10 +87,13 @@ def usable(clips: list[Clip], spotting: CommandSpotting) -> list[Clip]:
     return kept
 
 
-def listed(data: Sequence[Any], validation: Sequence[Any], spotting: CommandSpotting) -> list[Clip]:
+def listed(
+    data: Sequence[Any], validation: Sequence[Any], spotting: CommandSpotting, reader: ClipReader
+) -> list[Clip]:
     """The validation clips that are given, or that the corpus lists. There may be none."""
-    sources = validation or validation_lists(data)
-    return usable(spotting.read(sources, "validation"), spotting) if sources else []
+    if not (sources := validation or reader.validation_lists(data)):
+        return []
+    return usable(replace(spotting, reader=reader).read(sources, "validation"), spotting)
 
 
 def split(
@@ -106,18 +110,16 @@ def split(
     )
     voices = {(clip.speaker, clip.label) for clip in compress(clips, spoken) if clip.speaker}
     if len({label for _, label in voices}) > 1 and len(dict(voices)) == len(voices):
-        warnings.warn(
+        warn(
             f"Each speaker, such as {min(dict(voices))!r}, has one label only. If that is not so, "
-            "the folders or speaker_pattern are wrong, and voices are in both parts of the split.",
-            DataWarning,
-            stacklevel=4,
+            "the folders or speaker_pattern are wrong, and voices are in both parts of the split."
         )
     groups = [os.fsencode(clip.speaker) if clip.speaker else _identity(clip) for clip in clips]
     held = hold_out(list(targets), groups, share, seed)
     if len(set(compress(groups, spoken))) < _LEAST_SPEAKERS or not held[spoken].any():
         held = hold_out(list(targets), list(map(_identity, clips)), share, seed)
         how = "other clips of the same" if held.any() else "the training clips"
-        warnings.warn(f"Too few speakers to hold any out: validating on {how}.", DataWarning, 4)
+        warn(f"Too few speakers to hold any out: validating on {how}.")
     return [*compress(clips, ~held), *noises], list(compress(clips, held)) or clips
 
 

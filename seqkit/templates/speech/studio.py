@@ -9,9 +9,10 @@ from typing import Self
 import keras
 import numpy as np
 
-from seqkit.data.audio.clips import Clip, report
+from seqkit.data.audio.clips import Clip
 from seqkit.data.audio.decoding import Resampler
 from seqkit.data.audio.spotting import CommandSpotting
+from seqkit.data.notices import report
 from seqkit.layers import LogMel
 from seqkit.templates.speech.config import SpeechCommandsConfig
 from seqkit.templates.speech.noises import synthetic_noises

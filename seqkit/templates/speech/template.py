@@ -132,14 +132,14 @@ class SpeechCommands(Template):
     def prepare(
         self, data: tuple[Any, ...], validation: tuple[Any, ...], preprocessor: Any
     ) -> tuple[CommandSpotting, list[Clip], list[Clip]]:
-        config = self.config
-        train = ClipReader(config.speaker_pattern).read(data, "training")
+        config, reader = self.config, ClipReader.of(self.config)
+        train = reader.read(data, "training")
         spotting = preprocessor or corpus.spotting_for(train, config)
         if np.isin(spotting.classes(train), (spotting.silence, spotting.unknown)).all():
             raise InputError("There are no clips of commands. Add a folder of clips for each one.")
         corpus.require_every_command(train, spotting)
         train = corpus.usable(train, spotting)
-        if held_out := corpus.listed(data, validation, spotting):
+        if held_out := corpus.listed(data, validation, spotting, reader):
             corpus.report_overlap(train, held_out)
             return spotting, train, held_out
         return spotting, *corpus.split(train, spotting, config.validation_share, config.seed)
@@ -200,8 +200,8 @@ class SpeechCommands(Template):
         from seqkit.templates.speech.gauge import gauge
 
         spotting = self.preprocessor
-        clips = corpus.listed(data, validation, spotting) or self.prepare(data, (), spotting)[2]
-        return gauge(spotting, clips)
+        clips = corpus.listed(data, validation, spotting, ClipReader.of(self.config))
+        return gauge(spotting, clips or self.prepare(data, (), spotting)[2])
 
     @cached_property
     def _log_mel(self) -> LogMel:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import random
-import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import compress
@@ -12,13 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from seqkit.data.notices import warn
 from seqkit.data.splits import hold_out
 from seqkit.data.translation.decoders import MAX_TOKENS
 from seqkit.data.translation.packing import PackedPairs, Pairs
-from seqkit.data.translation.pairs import Pair, PairReader
+from seqkit.data.translation.pairs import Pair, PairOptions, PairReader
 from seqkit.data.translation.sentences import Sentences
 from seqkit.data.translation.translating import Translating
-from seqkit.errors import DataWarning, InputError
+from seqkit.errors import InputError
 from seqkit.options import option
 from seqkit.templates.base import Sample, Template, require_plain
 from seqkit.templates.config import Config
@@ -38,7 +38,7 @@ _CELLS = {"lstm": "LSTM", "gru": "GRU"}
 
 
 @dataclass(frozen=True, kw_only=True)
-class TranslationConfig(Config):
+class TranslationConfig(PairOptions, Config):
     """The options of `Translation`."""
 
     epochs: int | None = option(  # type: ignore[assignment]
@@ -50,9 +50,6 @@ class TranslationConfig(Config):
         1.0, "The largest norm of a step's gradient; none turns clipping off.", above=0
     )
     averaging: float = option(1.0, "Epochs to average the weights over; 0 for none.", at_least=0)
-    source_column: str | None = option(None, "A table's column of sources: a name, or 1, 2, ...")
-    target_column: str | None = option(None, "A table's column of targets: a name, or 1, 2, ...")
-    quotes: bool = option(True, "Whether double quotes in a table may enclose cells.")
     vocabulary_size: int | None = option(
         None, "The most subwords of each language. By default by the data's size.", at_least=300
     )
@@ -83,9 +80,6 @@ class TranslationConfig(Config):
     )
 
     def __post_init__(self) -> None:
-        for name in ("source_column", "target_column"):
-            if type(number := getattr(self, name)) is int:
-                object.__setattr__(self, name, str(number))
         super().__post_init__()
         if self.heads and (self.units or 64) % self.heads:
             raise InputError(
@@ -207,16 +201,14 @@ class Translation(Template):
     def prepare(
         self, data: tuple[Any, ...], validation: tuple[Any, ...], preprocessor: Any
     ) -> tuple[Translating, Pairs, Pairs]:
-        reader = PairReader(
-            self.config.source_column, self.config.target_column, self.config.quotes
-        )
+        reader = PairReader.of(self.config)
         pairs = reader.pairs(*data)
         pairs, held_out = (pairs, reader.pairs(*validation)) if validation else self._split(pairs)
         is_new = preprocessor is None
         if is_new:
             made = (self.build_tokenizer([pair[side] for pair in pairs]) for side in (0, 1))
             source, target = (require_plain("build_tokenizer", one, Sentences) for one in made)
-            preprocessor = Translating(source, target, reader)
+            preprocessor = Translating(source, target, reader.for_files())
         train = self._encode(preprocessor, pairs, "training")[1]
         if is_new:
             preprocessor = replace(preprocessor, ratio=train.tokens / sum(map(len, train.sources)))
@@ -273,7 +265,7 @@ class Translation(Template):
         from seqkit.export import Gauge
 
         task = self.preprocessor
-        pairs = task.reader.pairs(*validation or data)
+        pairs = PairReader.of(self.config).pairs(*validation or data)
         pairs = pairs if validation else self._split(pairs)[1]
         pairs = random.Random(0).sample(pairs, min(len(pairs), _MAX_HELD_OUT))
         pairs, encoded = self._encode(task, pairs, "validation")
@@ -308,11 +300,9 @@ class Translation(Template):
                 "sentences, or raise max_length."
             )
         if not all(fits):
-            warnings.warn(
+            warn(
                 f"Left out {fits.count(False):,} of {len(pairs):,} {role} pairs, for having over "
-                f"max_length={limit} subwords on a side.",
-                DataWarning,
-                stacklevel=4,
+                f"max_length={limit} subwords on a side."
             )
         encoded = Pairs(list(compress(sources, fits)), list(compress(targets, fits)))
         return list(compress(pairs, fits)), encoded

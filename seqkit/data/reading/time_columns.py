@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from seqkit.data.notices import warn
-from seqkit.data.timeseries import times as timing
-from seqkit.data.timeseries.layout import Layout, find_all, places_of
-from seqkit.data.timeseries.numbers import as_text, looks_numeric, read_numbers
-from seqkit.data.timeseries.times import Times
-from seqkit.errors import InputError
+from seqkit.data.reading import times as timing
+from seqkit.data.reading.cells import as_text, share_of
+from seqkit.data.reading.columns import find_all, places_of
+from seqkit.data.reading.numbers import looks_numeric, read_numbers
+from seqkit.data.reading.tables import Table
+from seqkit.data.reading.times import Times
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,21 +21,21 @@ if TYPE_CHECKING:
 TIME_NAMES = ("timestamp", "datetime", "date", "ds", "time", "time_s", "unix_time", "time_idx")
 _STEP_NAMES = ("t", "step", "time_step", "period", "epoch", "unix", "ts", "seconds", "index")
 CALENDAR_NAMES = ("year", "quarter", "month", "week", "day", "hour", "minute")
-_COUNTED = re.compile(r"(d|day|w|week|month|step)[ _]?\d+", re.IGNORECASE)
 _DOTTED_DATE = r"\d\d?\. ?\d\d?\. ?\d\d(\d\d)?|\d{4}\.\d\d?\.\d\d?"
 
 
-def find_time(frame: pd.DataFrame, names: list[str], layout: Layout, source: str) -> list[int]:
+def find_time(table: Table, chosen: str | None) -> list[int]:
     """The columns that hold the time: one, a date and a time of day, or year, month and so on."""
-    if layout.time_column and names != [""] * len(names):
-        return find_all(layout.time_column, "time_column", names, source)
+    frame, names = table.cells, table.names
+    if chosen and any(names):
+        return find_all(chosen, "time_column", names, table.source)
     named = [at for name in TIME_NAMES for at in places_of(name, names)]
     dated = [
         at
         for at in frame
         if share_of(frame[at], lambda cell: timing.looks_dated(cell) and not _is_number(cell)) > 0.5
     ]
-    of_day = [at for at in frame if share_of(frame[at], re.compile(r"\d\d?:\d\d").match) > 0.5]
+    of_day = [at for at in frame if share_of(frame[at], timing.OF_DAY.match) > 0.5]
     if found := [at for at in named if at not in of_day] + dated:
         first = frame[found[0]]
         if not share_of(first, re.compile(r":(?!00(:00)?$)|[1-9]0?:").search):
@@ -57,48 +58,20 @@ def find_time(frame: pd.DataFrame, names: list[str], layout: Layout, source: str
 
 
 def read_times(
-    frame: pd.DataFrame,
-    names: list[str],
-    at: list[int],
-    layout: Layout,
-    separator: str,
-    source: str,
+    table: Table, at: list[int], day_first: bool | None, decimal: str | None
 ) -> tuple[Times, bool | None]:
-    if not at:
-        if any(names) and separator:
-            warn(
-                f"{source} has no column of times, so its rows are taken as consecutive steps. "
-                "If it has one, name it with the option time_column."
-            )
-        return Times.of(np.arange(len(frame)), "row"), layout.day_first
-    column = frame[at[0]].rename(names[at[0]])
+    """The times in the columns `at`, and whether the day comes first, if that is known by now."""
+    frame, names, source = table.cells, table.names, table.source
+    column = frame[at[0]].infer_objects().rename(names[at[0]])
     if len(at) > 1:
         column = _joined([as_text(frame[n]) for n in at], [names[n].lower() for n in at])
     elif column.dtype.kind in "fiu" or share_of(column, _is_number) > 0.5:
-        mark = {"comma": ",", "point": "."}.get(layout.decimal or "")
-        [numbers], _, _ = read_numbers([column], mark, separator, source)
-        return _from_named_numbers(numbers, names[at[0]], source), layout.day_first
+        [numbers], _, _ = read_numbers([column], decimal, table.separator, source)
+        return _from_named_numbers(numbers, names[at[0]], source), day_first
     elif column.dtype.kind == "m":
-        return Times.of(column.dt.total_seconds().to_numpy(), "number"), layout.day_first
-    times, day_first = timing.from_dates(column, layout.day_first, source)
-    return times, layout.day_first if day_first is None else day_first
-
-
-def refuse_times_across(names: list[str], source: str) -> None:
-    """A table with a row for each series would be read as a few steps of many variables."""
-    dated = [name for name in names if timing.looks_dated(name) or _COUNTED.fullmatch(name)]
-    if len(dated) > max(2, len(names) / 2):
-        raise InputError(
-            f"{source} has a column for each time, such as {dated[0]!r}, and it needs a row for "
-            "each. Transpose it, or melt it into the columns series, time and value. If these are "
-            "variables after all, list them in the option value_columns."
-        )
-
-
-def share_of(column: pd.Series, test: Any) -> float:
-    """The share of a column's first cells that pass a test."""
-    cells = [cell for cell in as_text(column.dropna().iloc[:50]) if cell]
-    return sum(bool(test(cell)) for cell in cells) / max(1, len(cells))
+        return Times.of(column.dt.total_seconds().to_numpy(), "number"), day_first
+    times, settled = timing.from_dates(column, day_first, source)
+    return times, day_first if settled is None else settled
 
 
 def _is_number(cell: str) -> bool:
@@ -130,7 +103,7 @@ def _from_named_numbers(numbers: np.ndarray, name: str, source: str) -> Times:
 
 def _joined(parts: list[pd.Series], names: list[str]) -> pd.Series:
     """One text for a time that is spread over several columns."""
-    first, *rest = (part.str.replace(r"\.0$", "", regex=True) for part in parts)
+    first, *rest = (part.str.removesuffix(".0") for part in parts)
     if not places_of("year", names):
         hours = rest[0].str.replace(r"^(\d\d?)$", r"\1:00", regex=True)
         return first.str.replace(r"[ T]00:00:00$", "", regex=True) + " " + hours

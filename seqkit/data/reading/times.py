@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from seqkit.data.timeseries.numbers import as_text
+from seqkit.data.reading.cells import as_text
+from seqkit.data.reading.numbers import fit
 from seqkit.errors import InputError
 
 if TYPE_CHECKING:
@@ -23,7 +24,6 @@ _OFFSET = _CLOCK_TIME + r"\s*(Z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d?(?::?\d\d)?)$"
 _DAY_AND_MONTH = r"^(?:[A-Za-z]+,? )?(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)(?!\d),?(.*)$"
 _RESPELLINGS: tuple[tuple[str, Any], ...] = (
     (_CLOCK_TIME + r"\s+(?![AP]M)[A-Z]{3,4}$", r"\1"),  # CET and the like name no single offset.
-    (r"(:\d\d),(\d+)$", r"\1.\2"),
     (r"^[Qq]([1-4])[-/ ]?(\d{4})$", r"\2Q\1"),
     (r"^(\d{4})[-/ ]?[Qq]([1-4])$", lambda m: f"{m[1]}-{3 * int(m[2]) - 2:02}-01"),
     (r"^(\d{4})[-/ ]?[M/](\d\d?)$", r"\1-\2-01"),
@@ -32,6 +32,11 @@ _RESPELLINGS: tuple[tuple[str, Any], ...] = (
     (r"^(\d{4})[-/ ]?W(\d\d)$", r"\1-W\2-1"),
     (r"^(\d{4})年(\d\d?)月(\d\d?)日", r"\1-\2-\3"),
 )
+_WITHIN_HOUR = (
+    r"^(?P<hour>[^:]*):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:[.,]\d+)?))?"
+    r"(?P<rest>[^:\d.,].*)?$"
+)
+OF_DAY = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?\s*([AaPp][Mm])?")
 _WEEK, _SERIAL_1970 = "%G-W%V-%u", 25569
 _DIGITS = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _LOOKS_DATED = re.compile(r"\d{1,4}[-/.]\s?(\d\d?|[A-Za-z]{3})[-/.]\s?\d|\b(1[6-9]|2[01])\d\d\b")
@@ -127,10 +132,13 @@ def from_numbers(numbers: np.ndarray) -> Times:
     middle = abs(np.median(numbers[known])) if known.any() else 0
     form = _DIGITS.get(len(str(int(middle))))
     if form and 18 <= int(str(int(middle))[:2]) <= 21 and not (numbers[known] % 1).any():
-        digits = pd.Series(np.where(known, numbers, 0).astype(np.int64)).astype(str)
+        rows, distinct = pd.factorize(numbers[known].astype(np.int64))
+        digits = pd.Series(distinct).astype(str)
         dates = pd.to_datetime(digits, format=form, errors="coerce")
-        if dates[known].notna().all() and digits[known].str.len().nunique() == 1:
-            return Times.of(as_microseconds(dates), "local")
+        if dates.notna().all() and digits.str.len().nunique() == 1:
+            local = np.full(len(numbers), np.nan)
+            local[known] = as_microseconds(dates)[rows]
+            return Times.of(local, "local")
     for unit in (1e6, 1e3, 1.0, 1e-3):
         if 3e8 < middle * unit / SECOND < 4.2e9:  # From 1979 to 2103.
             return Times.of(np.where(known, np.rint(numbers * unit), np.nan), "epoch", unit)
@@ -151,14 +159,18 @@ def from_weeks(numbers: np.ndarray) -> Times | None:
     known = np.isfinite(numbers)
     if not (known.any() and 190001 <= numbers[known].min() <= numbers[known].max() < 220000):
         return None
-    local = _parsed(pd.Series([f"{n // 100:g}-W{n % 100:02g}-1" for n in numbers]), _WEEK)
+    weeks, rows = np.unique(numbers, return_inverse=True)
+    local = _parsed(pd.Series([f"{n // 100:g}-W{n % 100:02g}-1" for n in weeks]), _WEEK)[rows]
     return None if np.isnan(local[known]).any() else Times.of(local, "local")
 
 
 def from_dates(column: pd.Series, day_first: bool | None, source: str) -> tuple[Times, bool | None]:
     """Reads dates, as objects or as text. Also returns whether their day came first."""
     import pandas as pd
+    import pyarrow as pa
 
+    if isinstance(column.dtype, pd.ArrowDtype) and column.dtype.kind == "M":
+        column = pd.Series(pa.array(column).to_pandas(date_as_object=False))
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.to_timestamp()
     if isinstance(column.dtype, pd.DatetimeTZDtype):
@@ -167,9 +179,10 @@ def from_dates(column: pd.Series, day_first: bool | None, source: str) -> tuple[
         return Times(local, offset, "aware", zone=column.dt.tz), None
     if column.dtype.kind == "M":
         return Times.of(as_microseconds(column), "local"), None
-    # Many series in one table repeat each time.
-    rows, cells = pd.factorize(as_text(column))
-    text = pd.Series(cells, dtype=object)
+    cells = as_text(column)
+    hours, since = _by_hour(cells)
+    rows, distinct = pd.factorize(hours)
+    text = pd.Series(distinct.tolist(), dtype=object)
     suffix = text.str.extract(_OFFSET)[1]
     offsets = {name: _offset(name) for name in suffix.dropna().unique()}
     offset = suffix.map(offsets).to_numpy(float) if offsets else np.zeros(len(text))
@@ -184,9 +197,41 @@ def from_dates(column: pd.Series, day_first: bool | None, source: str) -> tuple[
     if (bare := np.isnan(offset) & ~np.isnan(local)).any():
         raise InputError(
             f"Some times in {source} have an offset from UTC, and some, such as "
-            f"{cells[bare.argmax()]!r}, have none. Write them all in one way."
+            f"{cells.iloc[bare[rows].argmax()]!r}, have none. Write them all in one way."
         )
-    return Times(local + DAY * midnight, offset, "aware" if offsets else "local")[rows], settled
+    local = (local + DAY * midnight)[rows] + since
+    return Times(local, offset[rows], "aware" if offsets else "local"), settled
+
+
+def from_times_of_day(column: pd.Series, source: str) -> np.ndarray:
+    """Microseconds from midnight."""
+    text = as_text(column)
+    dated = ("1970-01-01 " + text).where(fit(text, OF_DAY.pattern), "")
+    return from_dates(dated, None, source)[0].local
+
+
+def _by_hour(cells: pd.Series) -> tuple[pd.Series, np.ndarray]:
+    """Each time at its full hour, and the microseconds since then.
+
+    Millions of times fall in a few thousand hours, and only those need their spelling worked out.
+    """
+    import pandas as pd
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    text = pa.array(cells)
+    # After anything but a space or a T, the first colon may be that of an offset.
+    timed = pc.match_substring_regex(text, r"^[^:]*[ T]\d\d?:")
+    parts = pc.extract_regex(pc.if_else(timed, text, None), _WITHIN_HOUR)
+    hour, minute, second, rest = (pc.struct_field(parts, at) for at in range(4))
+    hours = pc.coalesce(pc.binary_join_element_wise(hour, rest, pa.scalar(":00", text.type)), text)
+
+    def number(digits: Any) -> np.ndarray:
+        digits = pc.utf8_lpad(pc.replace_substring(digits, ",", "."), 1, "0")
+        return np.asarray(pc.cast(digits, pa.float64()).fill_null(0))
+
+    since = np.rint((60 * number(minute) + number(second)) * SECOND)
+    return pd.Series(pd.arrays.ArrowExtensionArray(hours)), since
 
 
 def _spelt_otherwise(

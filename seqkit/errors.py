@@ -20,5 +20,9 @@ class ExportError(SeqkitError, RuntimeError):
     """A model that could not be converted, or whose converted form failed its check."""
 
 
+class CheckpointWarning(UserWarning):
+    """A checkpoint that could not be written. The training goes on."""
+
+
 class DataWarning(UserWarning):
     """Something in the data that was handled, and that its owner should know about."""

@@ -10,10 +10,12 @@ from seqkit.callbacks.clipping import (
 )
 from seqkit.callbacks.gradient_flow import GradientFlow
 from seqkit.callbacks.mlflow import MLflow
+from seqkit.training.checkpoint import Checkpoint
 
 __all__ = [
     "AdaptiveClip",
     "AutoClip",
+    "Checkpoint",
     "ClipByNorm",
     "ClipByValue",
     "Clipping",

@@ -10,6 +10,7 @@ import keras
 
 from seqkit import __version__
 from seqkit.tracking import Run
+from seqkit.training.checkpoint import current_notes
 
 
 class MLflow(keras.callbacks.Callback):
@@ -28,7 +29,9 @@ class MLflow(keras.callbacks.Callback):
         self._given = run
 
     def on_train_begin(self, logs: Any = None) -> None:
-        self.run = self._given or Run(self.model.name, self.params)
+        notes = current_notes()
+        self.run = self._given or Run(self.model.name, self.params, resume=notes.get("run"))
+        notes["run"] = self.run.key
         backend = keras.config.backend()
         self.run.set_tags(
             {

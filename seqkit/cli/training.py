@@ -1,6 +1,5 @@
 """The commands that train a model."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -38,7 +37,8 @@ def demo(
     except MissingExtraError as error:
         missing = error
     terminal.say(f"Training {task} on a synthetic sample.")
-    _fit_and_save(template, sample.train, None, folder)
+    template.fit(*sample.train).save(folder)
+    _report(template, folder)
     model: Any = template
     if missing:
         terminal.say(f"{missing}. The answers below are from the Keras model.", "Not exported")
@@ -60,20 +60,36 @@ def train(
         Option(metavar="DATA", help="Data for early stopping; by default some is held out."),
     ] = None,
     settings: Settings = None,
+    resume: Annotated[
+        bool, Option("--resume", help="Continue the run in --out, if it has one.")
+    ] = False,
+    checkpoint_seconds: Annotated[
+        float | None,
+        Option(min=0, metavar="SECONDS", help="The time between checkpoints; by default 30."),
+    ] = None,
 ) -> None:
-    """Train a model and save it."""
-    from seqkit.templates import storage
-
+    """Train a model and save it. Ctrl-C keeps the best one so far."""
     cls = find_template(task)
     template = cls(**cls.Config.parse(settings or []))
     require([*data, *(validation or [])])
-    storage.check_destination(out)
-    _fit_and_save(template, data, tuple(validation or ()), out)
+    try:
+        template.fit(
+            *data,
+            validation=tuple(validation or ()),
+            out=out,
+            resume=resume,
+            checkpoint_seconds=checkpoint_seconds,
+        )
+    except (KeyboardInterrupt, SystemExit) as stop:
+        terminal.say(
+            " ".join(getattr(stop, "__notes__", ["No new model was saved."])), "Interrupted"
+        )
+        raise
+    _report(template, out)
 
 
-def _fit_and_save(template: "Template", data: Sequence[Any], validation: Any, out: Path) -> None:
-    template.fit(*data, validation=validation).save(out)
-    terminal.say(f"Saved the model in {out}.")
+def _report(template: "Template", out: Path) -> None:
+    terminal.say(f"The model is saved in {out}.")
     if (run := template.tracked) and run.run_id:
         # A server's address may hold a password, so only a local store is printed.
         local = str(run.tracking_uri).startswith("sqlite:")

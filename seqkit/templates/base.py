@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 import os
-import random
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from seqkit import tracking
 from seqkit.data import Preprocessor, Run
-from seqkit.data.fingerprint import fingerprint
 from seqkit.errors import InputError, SeqkitError
-from seqkit.keras_imports import spare_tensorflow
 from seqkit.options import suggest
-from seqkit.templates import storage, tracked
+from seqkit.templates import storage
 from seqkit.templates.config import Config as BaseConfig
+from seqkit.templates.fitting import Fitting
+from seqkit.templates.run_folder import RunFolder
 from seqkit.templates.source import Source
 
 if TYPE_CHECKING:
     import keras
+    from matplotlib.figure import Figure
 
     from seqkit.export import Gauge, Report, Signature
 
@@ -65,10 +63,14 @@ class Template(ABC):
         self.config: Any = self.Config.create(options)
         self.history: dict[str, list[float]] = {}
         self.tracked: tracking.Run | None = None
+        self._tracked_key: str | None = None
         self._preprocessor: Preprocessor | None = None
         self._model: keras.Model | None = None
         self._chosen: dict[str, Any] = {}
         self._source: Source | None = None
+        # For resuming: what the last `fit` with a folder was given, and where a broken one began.
+        self._run: dict[str, Any] | None = None
+        self._unfinished: Any = None
 
     @property
     def preprocessor(self) -> Any:
@@ -107,7 +109,10 @@ class Template(ABC):
     def train(
         self, train: Any, validation: Any, callbacks: list[keras.callbacks.Callback]
     ) -> dict[str, list[float]]:
-        """Trains `self.model` on what `prepare` returned; returns each epoch's scores."""
+        """Trains `self.model` on what `prepare` returned; returns each epoch's scores.
+
+        Give `callbacks` to Keras's `fit`. They also keep the checkpoints, and resume from them.
+        """
 
     @classmethod
     @abstractmethod
@@ -130,45 +135,38 @@ class Template(ABC):
         """Callbacks for one `fit`, beside clipping, early stopping, progress and tracking."""
         return []
 
+    def plots(self, validation: Any) -> dict[str, Figure]:
+        """A tracked run's figures by name, given the validation examples from `prepare`."""
+        return {}
+
     def fit(
         self,
         *data: Any,
         validation: Any = None,
         callbacks: Sequence[keras.callbacks.Callback] = (),
+        out: str | os.PathLike | None = None,
+        resume: bool = False,
+        checkpoint_seconds: float | None = None,
     ) -> Self:
         """Trains on `data`. A trained or loaded template trains on, and keeps its vocabulary.
+
+        After Ctrl-C the template holds the best model so far.
 
         Args:
             *data: Files, folders or Python values, as the task describes.
             validation: The same, with several arguments as a tuple. By default it is held out.
             callbacks: Further Keras callbacks.
+            out: A folder to keep checkpoints in, and to save the model in at the end.
+            resume: Whether to continue the run in `out`, if it has one.
+            checkpoint_seconds: The time between checkpoints. By default 30, or more for a model
+                that is slow to write.
         """
         if not data:
             raise InputError('fit needs training data, as in fit("train.csv").')
-        validation = self._arguments(validation)
-        self._preprocessor, train, held_out = self.prepare(data, validation, self._preprocessor)
-        self._source = Source.of(data, validation)
-        from seqkit.callbacks.clipping import Clipping
-        from seqkit.training.progress import Progress
-
-        spare_tensorflow()
-        digest = fingerprint(data, validation)
-        with tracked.training(self, held_out, digest) as trackers, _seeded(self.config.seed):
-            if self._model is None:
-                self._model = self.assemble(self.build_network(train), train)
-            callbacks = [*self.build_callbacks(), *callbacks, *trackers]
-            clips = any(isinstance(callback, Clipping) for callback in callbacks)
-            if not clips and (clipping := self.build_clipping()) is not None:
-                callbacks.append(clipping)
-            if self.config.progress:
-                callbacks.append(Progress())
-            self.history = self.train(train, held_out, callbacks)
-            if all(map(math.isnan, self.history.get("gradient_norm", [0.0]))):
-                # Skipping every step leaves clean weights, which would pass for trained ones.
-                raise SeqkitError(
-                    "Nothing was learned: no step had a finite gradient. "
-                    "Look for NaN or huge values in the data and the network."
-                )
+        if out is None and (resume or checkpoint_seconds is not None):
+            raise InputError('Checkpoints need a folder, as in fit("train.csv", out="model").')
+        folder = None if out is None else RunFolder(out, resume, checkpoint_seconds)
+        Fitting(self, data, self._arguments(validation), callbacks, folder).run()
         return self
 
     def run(self, batch: Any, signature: str | None = None) -> Any:
@@ -196,7 +194,9 @@ class Template(ABC):
             "options": dataclasses.asdict(self.config),
             "chosen": self._chosen,
             "history": self.history,
+            "tracked": self._tracked_key,
             "source": self._source and self._source.to_dict(),
+            "run": self._run,
             "preprocessor": self.preprocessor.to_dict(),
         }
         storage.write(path, manifest, self.model)
@@ -302,19 +302,5 @@ def load(path: str | os.PathLike) -> Template:
             f"{path} was saved by the class {manifest['class']}. Import or define it, then load."
         )
     template = (imported[-1] if imported else tasks[manifest["task"]])(**manifest["options"])
-    template.history, template._chosen = manifest["history"], manifest["chosen"]
-    template._source = manifest["source"] and Source.from_dict(manifest["source"])
-    template._preprocessor = Preprocessor.from_dict(manifest["preprocessor"])
-    template._model = storage.read_model(path, template.layer_modules)
+    storage.restore(template, path)
     return template
-
-
-@contextmanager
-def _seeded(seed: int) -> Iterator[None]:
-    """Keras draws each layer's seed from `random`. Its `set_random_seed` imports TensorFlow."""
-    state = random.getstate()
-    random.seed(seed)
-    try:
-        yield
-    finally:
-        random.setstate(state)

@@ -4,6 +4,9 @@ import dataclasses
 
 from seqkit.options import Options, option
 
+#: The options that change no result, which a resumed run may set differently.
+REPORTING = ("progress", "track")
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Config(Options):

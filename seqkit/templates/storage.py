@@ -1,35 +1,47 @@
 """A saved template on disk: a folder with a JSON manifest and a Keras file."""
 
+import dataclasses
 import json
 import os
-import tempfile
 import zipfile
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from seqkit import __version__
+from seqkit.data import Preprocessor
+from seqkit.disk import atomic, checkpoints
 from seqkit.errors import InputError
 from seqkit.keras_imports import spare_tensorflow
+from seqkit.templates.config import REPORTING
+from seqkit.templates.source import Source
 
 if TYPE_CHECKING:
     import keras
 
+    from seqkit.templates.base import Template
+
 FORMAT = 1
 MANIFEST = "seqkit.json"
 MODEL = "model.keras"
+#: The folder of a run's checkpoints, and within it that of its best model.
+UNFINISHED, BEST = "unfinished", "best"
 
 
 def check_destination(path: str | os.PathLike) -> None:
     """Refuses a place where saving would fail, or would destroy anything but a saved model."""
     path = Path(path).resolve()
-    if path.is_dir():
-        names = {entry.name for entry in path.iterdir()}
-        if names and not (MANIFEST in names and _is_manifest(path / MANIFEST)):
-            raise InputError(
-                f"{path} is not empty and is not a seqkit model. Choose a new or empty folder."
-            )
+    names, run = atomic.contents(path), path / UNFINISHED
+    own = {BEST, *(file.name for file in checkpoints.found_in(run))}
+    if run.is_dir() and atomic.contents(run) <= own:
+        names.remove(UNFINISHED)
+    if names and not _is_manifest(path / MANIFEST):
+        raise InputError(
+            f"{path} is not empty and is not a seqkit model. Choose a new or empty folder."
+        )
     nearest = next(folder for folder in (path, *path.parents) if folder.exists())
     if not nearest.is_dir():
         raise InputError(f"{nearest} is a file, and a model needs a folder. Choose another path.")
@@ -41,25 +53,45 @@ def write(path: str | os.PathLike, manifest: dict[str, Any], model: "keras.Model
     """Saves so that, stopped at any moment, `path` holds the old model or the new one."""
     check_destination(path)
     path = Path(path).resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
     content = json.dumps({"format": FORMAT, "seqkit": __version__, **manifest}, indent=1)
     replacing = (path / MANIFEST).exists()
-    with tempfile.TemporaryDirectory(prefix=".saving-", dir=path.parent) as scratch:
-        draft = Path(scratch, "model")
-        draft.mkdir()
+    with atomic.scratch(path) as draft:
         model.save(draft / MODEL)
         # Two files cannot be replaced in one step. So the copy that counts travels inside the
         # Keras archive, and the one beside it marks the folder and is there to be read by people.
         with zipfile.ZipFile(draft / MODEL, "a") as archive:
             archive.writestr(MANIFEST, content)
         (draft / MANIFEST).write_text(content, encoding="utf-8")
-        with open(draft / MODEL, "rb+") as file:
-            os.fsync(file.fileno())
-        if not path.exists():
-            draft.rename(path)
-            return
         for name in (MODEL, MANIFEST) if replacing else (MANIFEST, MODEL):
-            os.replace(draft / name, path / name)
+            atomic.publish(draft / name, path / name)
+
+
+def remove(path: Path) -> None:
+    """Deletes a saved model's own files, and the folder if nothing else is in it."""
+    if _is_manifest(path / MANIFEST):
+        with atomic.scratch(path):
+            (path / MODEL).unlink(missing_ok=True)
+            (path / MANIFEST).unlink()
+    with suppress(OSError):
+        path.rmdir()
+
+
+def restore(template: "Template", path: str | os.PathLike) -> None:
+    """Makes a template the one that is saved in `path`, but for how it reports its progress."""
+    manifest = read_manifest(path)
+    for name in list(vars(template)):
+        if isinstance(getattr(type(template), name, None), cached_property):
+            delattr(template, name)
+    options = {name: x for name, x in manifest["options"].items() if name not in REPORTING}
+    template.config = dataclasses.replace(template.config, **options)
+    template.history, template._chosen = manifest["history"], manifest["chosen"]
+    template._source = manifest["source"] and Source.from_dict(manifest["source"])
+    template._run, template._tracked_key = manifest.get("run"), manifest.get("tracked")
+    template._preprocessor = Preprocessor.from_dict(manifest["preprocessor"])
+    from seqkit.training.state import seeded
+
+    with seeded(template.config.seed):  # Layers draw new seeds, on which further training depends.
+        template._model = read_model(path, template.layer_modules)
 
 
 def read_manifest(path: str | os.PathLike) -> dict[str, Any]:

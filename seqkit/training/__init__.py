@@ -1,4 +1,4 @@
-"""Truncated BPTT, and what a template's `fit` is made of."""
+"""Truncated BPTT, checkpoints, and what a template's `fit` is made of."""
 
 from seqkit.training.truncated import TruncatedBPTT
 

@@ -8,6 +8,7 @@ import keras
 import numpy as np
 
 from seqkit.errors import SeqkitError
+from seqkit.training.state import read, write
 
 _SAMPLES_PER_EPOCH = 8
 _LEAST_GAIN = 1e-3
@@ -28,6 +29,8 @@ class KeepBest(keras.callbacks.Callback):
         least_steps: Steps before which a stall is not a reason to stop.
     """
 
+    checkpointed = ("best_loss", "best_weights", "_last_gain", "_average", "_samples")
+
     def __init__(
         self,
         validate: Callable[[], dict[str, float]],
@@ -42,7 +45,7 @@ class KeepBest(keras.callbacks.Callback):
 
     def on_train_begin(self, logs: Any = None) -> None:
         self.best_loss, self._last_gain = math.inf, -1
-        self._best: list[np.ndarray] = []
+        self.best_weights: list[np.ndarray] = []
         self._average: list[np.ndarray] = []
         self._samples = 0
 
@@ -55,36 +58,31 @@ class KeepBest(keras.callbacks.Callback):
             span = self.averaging * min(steps, _SAMPLES_PER_EPOCH)
             # Early on, a long average would mostly remember the untrained weights.
             rate = min(1.0, max(1 / span, 2 / (self._samples + 1)))
-            weights = _read(self.model.trainable_weights)
+            weights = read(self.model.trainable_weights)
             old = self._average or weights
             self._average = [a + rate * (w - a) for a, w in zip(old, weights, strict=True)]
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         trained = self.model.trainable_weights
-        current = _read(trained)
-        _write(trained, self._average or current)
+        current = read(trained)
+        write(trained, self._average or current)
         scores = self.validate()
         logs.update({f"val_{name}": value for name, value in scores.items()})
         if scores["loss"] < self.best_loss:
             if scores["loss"] < self.best_loss - _LEAST_GAIN:
                 self._last_gain = epoch
-            self.best_loss, self._best = scores["loss"], _read(self.model.weights + self.fitted)
+            self.best_loss = scores["loss"]
+            self.best_weights = read(self.model.weights + self.fitted)
         warm = (epoch + 1) * self.params["steps"] >= self.least_steps
         if (warm and epoch - self._last_gain >= self.patience) or not math.isfinite(scores["loss"]):
             self.model.stop_training = True
-        _write(trained, current)
+        write(trained, current)
 
     def on_train_end(self, logs: Any = None) -> None:
-        if not self._best:
+        if not self.best_weights:
             raise SeqkitError("Training diverged: the loss is not finite. Lower learning_rate.")
-        _write(self.model.weights + self.fitted, self._best)
+        self.set_weights(self.best_weights)
 
-
-def _read(variables: Sequence[keras.Variable]) -> list[np.ndarray]:
-    return [variable.numpy().copy() for variable in variables]
-
-
-def _write(variables: Sequence[keras.Variable], values: Sequence[np.ndarray]) -> None:
-    # A copy, since a backend may share an array's memory and then update it in place.
-    for variable, value in zip(variables, values, strict=True):
-        variable.assign(value.copy())
+    def set_weights(self, weights: Sequence[np.ndarray]) -> None:
+        """Sets the model's weights and then the `fitted` ones, as in `best_weights`."""
+        write(self.model.weights + self.fitted, weights)

@@ -37,8 +37,12 @@ class Progress(keras.callbacks.Callback):
             self._bar.update(self._task, completed=batch + 1, refresh=self._bar.live.is_started)
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        if self._bar.live.is_started:
-            self._bar.stop()
+        self.close()
         scores = "  ".join(f"{name} {float(value):.4f}" for name, value in logs.items())
         seconds = self._bar.tasks[0].elapsed
         self._console.print(f"{self._title}  {seconds:.1f} s  {scores}", soft_wrap=True)
+
+    def close(self) -> None:
+        """Takes the bar away, which an interrupted epoch does not."""
+        if hasattr(self, "_bar") and self._bar.live.is_started:
+            self._bar.stop()

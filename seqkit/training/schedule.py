@@ -16,6 +16,8 @@ class WarmThenDecay(keras.callbacks.Callback):
     schedule of its own is left alone.
     """
 
+    checkpointed = ("_step", "_share")
+
     def on_train_begin(self, logs: Any = None) -> None:
         self._total = self.params["epochs"] * self.params["steps"]
         self._step, self._share = 0, 1.0

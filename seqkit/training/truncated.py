@@ -12,6 +12,7 @@ from seqkit.cells.base import positive_integer
 from seqkit.errors import InputError
 from seqkit.layers.explicit_state import Piece
 from seqkit.training import scoring
+from seqkit.training.checkpoint import Checkpoint
 from seqkit.training.examples import Examples
 from seqkit.training.probe import Probe, probe
 from seqkit.training.windows import EndWindows, StepWindows, Windows
@@ -107,7 +108,13 @@ class TruncatedBPTT(keras.Model):
             held_out = self._labelled(*keras.utils.unpack_x_y_sample_weight(validation_data))
         elif validation_split:
             examples, held_out = examples.split(validation_split)
-        windows = self._for_training(examples, batch_size, shuffle)
+        callbacks = tree.flatten(callbacks or [])
+        # Seeded from `random`, as Keras's own layers are. A resumed fit keeps the order it had.
+        seed = random.getrandbits(32) if shuffle else None
+        for callback in callbacks:
+            if shuffle and isinstance(callback, Checkpoint):
+                seed = callback.notes.setdefault("order", seed)
+        windows = self._for_training(examples, batch_size, seed)
         steps = steps_per_epoch or windows.count
         windows.start = initial_epoch * steps
         lanes = validation_batch_size or batch_size
@@ -117,7 +124,7 @@ class TruncatedBPTT(keras.Model):
             windows,
             epochs=epochs,
             verbose=verbose,
-            callbacks=[_ReadEarlier(windows, validation), *tree.flatten(callbacks or [])],
+            callbacks=[_ReadEarlier(windows, validation), *callbacks],
             validation_data=validation,
             shuffle=False,
             initial_epoch=initial_epoch,
@@ -244,9 +251,10 @@ class TruncatedBPTT(keras.Model):
             raise InputError("With targets only at the end there is one update, and no stride.")
         return examples.without_padding(self.model).with_end_targets(y, weights, several)
 
-    def _for_training(self, examples: Examples, batch_size: int | None, shuffle: bool) -> Windows:
-        # Seeded from `random`, as Keras's own layers are.
-        lanes, seed = _lanes(batch_size), random.getrandbits(32) if shuffle else None
+    def _for_training(
+        self, examples: Examples, batch_size: int | None, seed: int | None
+    ) -> Windows:
+        lanes = _lanes(batch_size)
         if self._probe.at_end:
             return self._with_room(EndWindows(examples, self.window, lanes, seed))
         if examples.form == "stream" and batch_size is None:

@@ -9,6 +9,7 @@ import numpy as np
 from keras import tree
 
 from seqkit.data import lanes
+from seqkit.data.fingerprint import fingerprint
 from seqkit.data.lanes import Layout
 from seqkit.data.sequences import Column
 from seqkit.training.dataset import keep_freed_memory
@@ -16,6 +17,7 @@ from seqkit.training.examples import Examples
 
 # A forward pass keeps nothing for a gradient, so it can read this many windows at once.
 _WINDOWS_AT_ONCE = 4
+_COMPARED = 16
 
 
 class Windows(keras.utils.PyDataset):
@@ -33,6 +35,7 @@ class Windows(keras.utils.PyDataset):
         super().__init__()
         self.examples, self.window, self.seed = examples, window, seed
         self.start: int | None = None
+        self._passed = 0
 
     @property
     def num_batches(self) -> int | None:
@@ -41,10 +44,19 @@ class Windows(keras.utils.PyDataset):
     def __getitem__(self, index: int) -> tuple[Any, ...]:
         if index == 0:
             keep_freed_memory()
-        *batch, weights = self.batch(*self._place(index), restart=index == 0)
+        *batch, weights = self.batch(*self._place(index), restart=index + self._passed == 0)
         batch.append(_map(lambda w: w[:, 0] if w.shape[1:] == (1,) else w, weights))
         given = 3 if self.examples.weights is not None else 1 + (self.examples.targets is not None)
         return tuple(batch[:given])
+
+    def seek_batch(self, index: int) -> None:
+        """Begins with this window, whose carried state a checkpoint has restored."""
+        self._passed = index
+
+    def fingerprint(self) -> str:
+        """Of the lengths and some windows, since the data may be far larger than memory."""
+        places = np.unique(np.linspace(0, self.count - 1, _COMPARED, dtype=int)).tolist()
+        return fingerprint([self.examples.lengths, *(self.batch(0, at, False) for at in places)])
 
     def batch(self, epoch: int, index: int, restart: bool) -> tuple[Any, Any, Any]:
         """The model's argument, and the targets and weights with a row for each output."""
@@ -59,7 +71,7 @@ class Windows(keras.utils.PyDataset):
         raise NotImplementedError
 
     def _place(self, index: int) -> tuple[int, int]:
-        return divmod(index + (self.start or 0), self.count)
+        return divmod(index + self._passed + (self.start or 0), self.count)
 
     def _rng(self, epoch: int) -> np.random.Generator | None:
         return None if self.seed is None else np.random.default_rng([self.seed, epoch])

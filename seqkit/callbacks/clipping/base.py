@@ -72,11 +72,12 @@ class Clipping(keras.callbacks.Callback, ABC):
         return math.hypot(*(tally.norm for tally in self._report.tallies))
 
     def get_state(self) -> dict[str, Any]:
-        """The limit and what the rule has learned, ready for JSON."""
+        """The limit, what the rule has learned and the epoch's counts, ready for JSON."""
         finite = not callable(self._limit) and self._limit < math.inf
         return {
             "rule": type(self).__name__,
             "limit": self._limit if finite else None,
+            "counts": [np.nan_to_num(vector[1:HEAD]).tolist() for vector in self._report.state],
             "memory": [vector[HEAD:].tolist() for vector in self._report.state],
         }
 
@@ -89,7 +90,8 @@ class Clipping(keras.callbacks.Callback, ABC):
                 f"The state must be that of a {name} that remembers {size} numbers; "
                 f"got that of {state.get('rule')} with {sorted(sizes)}."
             )
-        self._report = Report([np.r_[Tally(), memory] for memory in state["memory"]])
+        parts = zip(state["counts"], state["memory"], strict=True)
+        self._report = Report([np.r_[math.inf, counts, memory] for counts, memory in parts])
         self._set_limit(state["limit"] or self._limit)
 
     def on_train_begin(self, logs: Any = None) -> None:

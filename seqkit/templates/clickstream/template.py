@@ -23,6 +23,7 @@ from seqkit.templates.clickstream.sample import synthetic_visits
 
 if TYPE_CHECKING:
     import keras
+    from matplotlib.figure import Figure
 
     from seqkit.export import Gauge, Signature
     from seqkit.templates.clickstream.layers import Items
@@ -197,10 +198,11 @@ class Clickstream(Template):
     ) -> dict[str, list[float]]:
         import keras
 
-        from seqkit.callbacks.clipping import Clipping
+        from seqkit.callbacks import Clipping
         from seqkit.layers.tied import given_loss
         from seqkit.templates.clickstream import polish
         from seqkit.training import TruncatedBPTT
+        from seqkit.training.interruptible import Interruptible
         from seqkit.training.keep_best import KeepBest
 
         config, model = self.config, self.model
@@ -225,12 +227,23 @@ class Clickstream(Template):
         if train.whole is not train.older:
             if isinstance(optimizer.learning_rate, keras.Variable):
                 optimizer.learning_rate = _REFRESH_RATE * rate
-            clipping = [callback for callback in callbacks if isinstance(callback, Clipping)]
+            kept = [each for each in callbacks if isinstance(each, Clipping | Interruptible)]
             _, newest = train.whole.split(max(_NEWEST, config.validation_share))
-            self._passes(trainer, newest, config.refresh, clipping)
+            self._passes(trainer, newest, config.refresh, kept)
         for correction in corrections:
             correction(self._items, train.whole)
         return history
+
+    def plots(self, validation: Visits) -> dict[str, Figure]:
+        """It shows no accuracy, since the closing passes have read these visits."""
+        from seqkit.tracking.plots import reach
+
+        catalogue, few = self.preprocessor.catalogue, _newest(validation, _CALIBRATED)
+        visits = Visits(["", *catalogue.items], few.clicks, few.lengths).keeping(few.clicks > 0)
+        records = self.preprocessor.describe(self.run, visits)
+        numbers = [catalogue.number(item) for record in records for item in record["items"]]
+        recommended = np.bincount(numbers, minlength=len(catalogue))
+        return {"reach": reach(catalogue.counts[1:], recommended[1:])}
 
     def signatures(self) -> dict[str, Signature]:
         from seqkit.templates.clickstream.signatures import signatures

@@ -24,8 +24,18 @@ Screen = Callable[["Step", Any, Tensor, list[Tensor], list[Any]], tuple[Any, lis
 SHRINK = 2.0**-80
 
 
+def current() -> type["Step"]:
+    return importlib.import_module(f"{__name__}.{keras.backend.backend()}").Step
+
+
 def build_step(model: keras.Model, screen: Screen) -> "Step":
-    return importlib.import_module(f"{__name__}.{keras.backend.backend()}").Step(model, screen)
+    return current()(model, screen)
+
+
+def optimizers_of(model: keras.Model) -> list[Any]:
+    """Those among the model's attributes, alone or in a list or dict."""
+    held = [item for value in vars(model).values() for item in _items(value)]
+    return list({id(o): o for o in held if isinstance(o, keras.Optimizer)}.values())
 
 
 class Step(ABC):
@@ -43,11 +53,20 @@ class Step(ABC):
     def __init__(self, model: keras.Model, screen: Screen) -> None:
         self.model, self.screen = model, screen
         self.plain = model.train_function
-        held = [item for value in vars(model).values() for item in _items(value)]
-        self.optimizers = list({id(o): o for o in held if isinstance(o, keras.Optimizer)}.values())
+        self.optimizers = optimizers_of(model)
         self._hooks = [partial(self._hook, index) for index in range(len(self.optimizers))]
         self._methods = [getattr(optimizer, self.entry) for optimizer in self.optimizers]
         self._inside = self._reached = False
+
+    @staticmethod
+    def random_state() -> list[np.ndarray]:
+        """That of the backend's own generators, if Keras's layers draw from any."""
+        return []
+
+    @staticmethod
+    def set_random_state(state: Sequence[np.ndarray] | int) -> None:
+        """Takes what `random_state` gave, or a seed."""
+        return
 
     @abstractmethod
     def load(self, state: Sequence[np.ndarray]) -> None:

@@ -23,6 +23,20 @@ class Step(steps.Step):
         if model.jit_compile:
             self._hooks = [torch.compiler.disable(hook) for hook in self._hooks]
 
+    @staticmethod
+    def random_state() -> list[np.ndarray]:
+        on_gpus = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
+        return [state.numpy() for state in (torch.get_rng_state(), *on_gpus)]
+
+    @staticmethod
+    def set_random_state(state: Sequence[np.ndarray] | int) -> None:
+        if isinstance(state, int):
+            torch.manual_seed(state)
+            return
+        on_cpu, *on_gpus = map(torch.tensor, state)
+        torch.set_rng_state(on_cpu)
+        torch.cuda.set_rng_state_all(on_gpus[: torch.cuda.device_count()])
+
     def load(self, state: Sequence[np.ndarray]) -> None:
         self._state = list(state)
         # Too slow to look up at each step; the callback loads at each epoch.

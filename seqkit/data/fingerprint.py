@@ -53,8 +53,7 @@ def _summary(value: Any) -> Any:
         if isinstance(value, pandas.DataFrame):
             return [[repr(name), _summary(column)] for name, column in value.items()]
         if isinstance(value, pandas.Series):
-            # A forecast reads its times from the index.
-            return [str(value.dtype), _array(value.index.values), _array(value.values)]
+            return [_column(value.index), _column(value)]  # A forecast reads its times there.
     if (polars := sys.modules.get("polars")) and isinstance(value, polars.DataFrame):
         return _summary(value.to_dict())
     return _array(value) if hasattr(value, "__array__") else type(value).__name__
@@ -78,6 +77,14 @@ def _rows(rows: Sequence[Any]) -> str:
 
 def _cells(row: Any) -> Any:
     return list(map(_summary, row)) if isinstance(row, list | tuple) else _summary(row)
+
+
+def _column(values: Any) -> list[Any]:
+    import pandas as pd
+
+    if pd.api.types.is_string_dtype(values.dtype):  # These may be paths or arrays.
+        return [_rows(values.tolist())]
+    return [str(values.dtype), _array(pd.util.hash_pandas_object(values, index=False))]
 
 
 def _array(value: Any) -> list[Any]:

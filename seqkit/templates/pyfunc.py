@@ -129,15 +129,16 @@ def _is_foreign(item: Any) -> bool:
 
 def _uninstalled_modules() -> list[ModuleType]:
     """The user's own Python files, which another machine will not have."""
-    library, registered = sysconfig.get_path("stdlib"), cloudpickle.list_registry_pickle_by_value()
+    libraries = [folder for folder in sys.path if any(Path(folder).glob("*.dist-info"))]
+    installed = tuple(os.path.join(f, "") for f in (sysconfig.get_path("stdlib"), *libraries) if f)
+    registered = cloudpickle.list_registry_pickle_by_value()
     return [
         module
         for name, module in list(sys.modules.items())
         if isinstance(module, ModuleType)
-        and str(file := vars(module).get("__file__")).endswith(".py")
+        and (file := str(vars(module).get("__file__"))).endswith(".py")
+        and not file.startswith(installed)
         and name == module.__name__
         and name not in registered
         and name.partition(".")[0] not in ("seqkit", "keras")
-        and not str(file).startswith(library)
-        and not ("site-packages" in str(file) or "dist-packages" in str(file))
     ]

@@ -68,18 +68,21 @@ def sync(folder: str | os.PathLike | None = None, *, to: str | None = None) -> l
 
 
 def start_sender(
-    store: Store, given: str | None, outbox: Outbox, part: Part | None = None
+    store: Store, given: str | None, outbox: Outbox, part: Part | None = None, retry: float = 0
 ) -> subprocess.Popen[bytes]:
-    """A process that sends `part` as it grows, and then all else that waits for `store`."""
+    """A process that sends `part` as it grows, and then all else that waits for `store`.
+
+    If a server has not taken `part` by its end, it is tried for `retry` more seconds.
+    """
     arguments = [json.dumps(asdict(store)), str(part.folder if part else outbox.folder.parent)]
     with open(outbox.folder / _LOG, "wb") as log:
         return processes.start(
             "seqkit.tracking.sender",
-            ["follow" if part else "backlog", *arguments],
+            ["follow" if part else "backlog", *arguments, str(retry)],
             store.settings(given),
             log,
             stdin=subprocess.DEVNULL,
-            cwd=store.directory,
+            cwd=store.directory if os.path.isdir(store.directory or "") else None,
             start_new_session=part is not None,  # It outlives a Ctrl-C, to mark the run as killed.
         )
 
@@ -92,7 +95,7 @@ def sender_failure(sender: subprocess.Popen[bytes], outbox: Outbox) -> str | Non
 
 
 def _send(store: Store, given: str | None, outbox: Outbox) -> str | None:
-    if store.directory and not os.path.isdir(store.directory):
+    if store.is_gone and not os.path.isdir(store.directory or ""):
         return f"The folder {store.directory} is gone. Name another store with --to."
     sender = start_sender(store, given, outbox)
     sender.wait()

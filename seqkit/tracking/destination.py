@@ -110,8 +110,12 @@ def without_secrets(message: str) -> str:
 
 
 def _public(uri: str) -> str:
-    # Up to the last @, since a password may hold any character unescaped.
-    return re.sub(r"://.*@", "://", re.sub(r"\?\w+=.*", "", uri))
+    """A password may hold an unescaped ? or @, and a query an @."""
+    user, query = r"(?<=://).*@", r"\?\w+=.*"
+    public = re.sub(user, "", re.sub(query, "", uri))
+    if "@" not in uri or re.match(r"[^/]*://([\w.-]*|\[.*\])(:\d+)?(/|$)", public):
+        return public
+    return re.sub(query, "", re.sub(user, "", uri))
 
 
 def _users_run() -> str | None:

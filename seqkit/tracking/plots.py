@@ -37,7 +37,7 @@ def surprise(log_probabilities: np.ndarray) -> Figure:
     """How many bits a language model needed for each token."""
     bits = -log_probabilities / math.log(2)
     figure, axes = _panel(xlabel="bits", ylabel="tokens")
-    axes.hist(bits, 40, (0, max(1, bits.max())))
+    axes.hist(bits, bins=40, range=(0, max(1, bits.max())))
     axes.axvline(bits.mean(), color="C1", label=f"mean: {bits.mean():.2f}")
     axes.set_title(f"Surprise at {len(bits):,} validation tokens")
     axes.legend()

@@ -27,6 +27,8 @@ from seqkit.tracking.outbox import Outbox, Part, default_root
 
 # The seconds that `close` waits for a server, and for work on this machine.
 _SERVER_WAIT, _LOCAL_WAIT = 4, 120
+# Those for which the sender then keeps trying a server.
+_RETRY = 3600
 
 
 class TrackingWarning(UserWarning):
@@ -38,7 +40,7 @@ def is_enabled() -> bool:
     return os.environ.get("SEQKIT_TRACKING", "").lower() not in ("off", "0", "false", "no")
 
 
-def seconds_from(variable: str, default: float) -> float:
+def _seconds(variable: str, default: float) -> float:
     """The duration in an environment variable."""
     text = os.environ.get(variable) or str(default)
     with suppress(ValueError):
@@ -92,12 +94,15 @@ class Run:
         self._outbox, destination = _addressed(resume, amend)
         self.key, self.tracking_uri = self._outbox.key, str(destination.store)
         usual = _LOCAL_WAIT if destination.store.directory else _SERVER_WAIT
-        self._patience = seconds_from("SEQKIT_TRACKING_WAIT", usual)
+        self._patience = _seconds("SEQKIT_TRACKING_WAIT", usual)
+        retry = _seconds("SEQKIT_TRACKING_RETRY", _RETRY)
         self._sender: subprocess.Popen[bytes] | None = None
         try:
             self._outbox.address_to(destination)
             self._part = self._outbox.begin_part()
-            self._sender = start_sender(destination.store, chosen_uri(), self._outbox, self._part)
+            self._sender = start_sender(
+                destination.store, chosen_uri(), self._outbox, self._part, retry
+            )
         except OSError as error:
             self._problems.append(
                 f"Its records cannot be kept or sent: {error}. "
@@ -113,10 +118,8 @@ class Run:
     @staticmethod
     def can_amend(key: str) -> bool:
         """Whether the run may be found: this machine recorded it, or the user has named a store."""
-        outbox = Outbox(default_root(), key)
-        if (known := outbox.destination()) is None:
-            return chosen_uri() is not None
-        return bool(outbox.parts()) or not known.store.is_gone
+        known = Outbox(default_root(), key).destination()
+        return not known.store.is_gone if known else chosen_uri() is not None
 
     @property
     def run_id(self) -> str | None:
@@ -271,5 +274,6 @@ def _addressed(resume: str | None, amend: bool) -> tuple[Outbox, Destination]:
             return outbox, chosen
         if chosen.joined in (None, known.joined, outbox.status().get("run_id")):
             known = replace(known, joined=chosen.joined or known.joined)
-            return outbox, known.moved(chosen.store) if chosen_uri() else known
+            has_moved = chosen_uri() or known.store.is_gone
+            return outbox, known.moved(chosen.store) if has_moved else known
     return Outbox(default_root(), uuid.uuid4().hex), chosen

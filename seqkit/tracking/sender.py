@@ -13,7 +13,6 @@ from pathlib import Path
 from seqkit.errors import InputError
 from seqkit.tracking.destination import Store, without_secrets
 from seqkit.tracking.outbox import Outbox, Part, lock
-from seqkit.tracking.run import seconds_from
 from seqkit.tracking.upload import Upload, connect
 
 _LAST_ATTEMPTS = 3
@@ -97,7 +96,7 @@ class Sender:
         return self.root / f".{purpose}-{name}.lock"
 
 
-def main(job: str, address: str, folder: str) -> None:
+def main(job: str, address: str, folder: str, retry: str) -> None:
     # From here on MLflow may print addresses with their passwords, which no file may hold.
     for stream in (sys.stdout, sys.stderr):
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
@@ -114,7 +113,7 @@ def main(job: str, address: str, folder: str) -> None:
     if sender.follow(Outbox(root, part.folder.parent.name), part):
         sender.send_backlog()
     elif not store.directory:  # A file that cannot be written does not mend itself.
-        sender.linger(seconds_from("SEQKIT_TRACKING_RETRY", 3600))
+        sender.linger(float(retry))
 
 
 if __name__ == "__main__":

@@ -40,6 +40,12 @@ def connect() -> Any:
     return mlflow.MlflowClient()
 
 
+def signature(params: Sequence[Any]) -> Any:
+    """It has no inputs, since a schema would allow only one of the forms that a task reads."""
+    specs = [ParamSpec(name, _PARAM_TYPES[kind], default) for name, kind, default in params]
+    return ModelSignature(params=ParamSchema(specs)) if specs else None
+
+
 class Upload:
     """One attempt to send the part in `folder`. It has a method `_KIND` for each kind of record."""
 
@@ -231,15 +237,12 @@ class Upload:
         self.outbox.note(model_uri=f"models:/{model.model_id}")
 
     def _package(self, record: Record, model: Any, folder: str) -> None:
-        params = [
-            ParamSpec(name, _PARAM_TYPES[kind], value) for name, kind, value in record["params"]
-        ]
         mlflow.pyfunc.save_model(
             folder,
             loader_module=record["loader"],
             data_path=str(self.folder / record["file"]),
             pip_requirements=record["requirements"],
-            signature=ModelSignature(params=ParamSchema(params)) if params else None,
+            signature=signature(record["params"]),
             mlflow_model=Model(model.artifact_location, self.run_id, model_id=model.model_id),
         )
 

@@ -83,6 +83,7 @@ def templates(folder: Path, names: list[str]) -> None:
             if (self.epoch, batch) == (1, self.params["steps"] // 2):
                 signal.raise_signal(signal.SIGINT)
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     for name in names or tasks:
         kind, sample = tasks[name], tasks[name].sample()
         options = sample.options | {"epochs": 3, "progress": False}

@@ -12,6 +12,9 @@ from seqkit import __version__
 from seqkit.tracking import Run
 from seqkit.training.checkpoint import current_notes
 
+# A fit that raises leaves its run open, and the run cannot be continued until it is closed.
+_unclosed: dict[str, Run] = {}
+
 
 class MLflow(keras.callbacks.Callback):
     """Logs the versions in use, each epoch's scores and their curves, and the best of them.
@@ -30,8 +33,12 @@ class MLflow(keras.callbacks.Callback):
 
     def on_train_begin(self, logs: Any = None) -> None:
         notes = current_notes()
+        if stopped := _unclosed.pop(notes.get("run", ""), None):
+            stopped.close("KILLED")
         self.run = self._given or Run(self.model.name, self.params, resume=notes.get("run"))
-        notes["run"] = self.run.key
+        if self._given is None:
+            notes["run"] = self.run.key
+            _unclosed[self.run.key] = self.run
         backend = keras.config.backend()
         self.run.set_tags(
             {
@@ -55,4 +62,4 @@ class MLflow(keras.callbacks.Callback):
         self.run.log_metrics({"parameters": self.model.count_params()})
         self.run.summarize()
         if self._given is None:
-            self.run.close()
+            _unclosed.pop(self.run.key).close()

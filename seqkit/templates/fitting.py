@@ -9,13 +9,14 @@ from __future__ import annotations
 import dataclasses
 import math
 import sys
+import warnings
 from collections.abc import Sequence
 from contextlib import closing, nullcontext
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from seqkit.data.fingerprint import fingerprint
-from seqkit.errors import InputError, SeqkitError
+from seqkit.errors import CheckpointWarning, InputError, SeqkitError
 from seqkit.keras_imports import spare_tensorflow
 from seqkit.templates import storage, tracked
 from seqkit.templates.config import REPORTING
@@ -35,7 +36,7 @@ class Start:
     """A template as it was before a `fit`, to which it returns if it is to resume that one."""
 
     def __init__(self, task: Template) -> None:
-        self._attributes = vars(task) | {"_unfinished": None}
+        self._attributes: dict[str, Any] = vars(task) | {"_unfinished": None}
         self._values, self._weights = [], None
         if task._model is not None:
             from seqkit.training.state import read
@@ -151,6 +152,13 @@ class Fitting:
                     "Look for NaN or huge values in the data and the network."
                 )
             self._mark_usable(finished=True)
+            if self.folder and not guard.has_trained:
+                warnings.warn(
+                    f"{type(task).__name__}.train did not pass its callbacks to a Keras fit, so "
+                    "this run had no checkpoints.",
+                    CheckpointWarning,
+                    stacklevel=4,
+                )
 
     def _guard(self) -> Interruptible:
         from seqkit.training.checkpoint import Checkpoint

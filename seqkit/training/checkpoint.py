@@ -115,7 +115,7 @@ class Checkpoint(Interruptible):
             "optimizer": type(optimizer).__name__,
         }
         if loop.arrays:
-            settings["the batches"] = fingerprint([loop.arrays])
+            settings["the batches"] = fingerprint([keras.tree.map_structure(_on_host, loop.arrays)])
         elif hasattr(loop.dataset, "fingerprint"):
             settings["the batches"] = loop.dataset.fingerprint()
         # Once it has taken steps, callbacks may have changed its rate.
@@ -201,6 +201,11 @@ class Checkpoint(Interruptible):
             self._is_failing = self._is_new = False
         self._since = time.monotonic()
         self._writing = self._since - began
+
+
+def _on_host(value: Any) -> Any:
+    """NumPy cannot read a torch tensor that is on a GPU."""
+    return keras.ops.convert_to_numpy(value) if hasattr(value, "detach") else value
 
 
 def current_notes() -> dict[str, Any]:

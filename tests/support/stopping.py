@@ -5,6 +5,8 @@ import signal
 import keras
 from numpy.testing import assert_array_equal
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
+
 
 class Crash(Exception):
     """Stands for any failure that leaves no time to save."""

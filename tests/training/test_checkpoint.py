@@ -4,13 +4,14 @@ import itertools
 import random
 import shutil
 import signal
+from unittest.mock import MagicMock
 
 import keras
 import numpy as np
 import pytest
 from support.stopping import After, Crash, ctrl_c
 
-from seqkit.callbacks import AutoClip, Checkpoint
+from seqkit.callbacks import AutoClip, Checkpoint, MLflow
 from seqkit.errors import InputError
 from seqkit.layers import GRU
 from seqkit.training import TruncatedBPTT
@@ -132,6 +133,24 @@ def test_another_run_is_refused():
         with pytest.raises(InputError, match=message):
             fit(model, **arguments)
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+@pytest.mark.once
+def test_the_stopped_mlflow_run_is_closed_and_then_continued(monkeypatch):
+    model, run = linear(), MagicMock()
+    run.return_value.key = "first"
+    monkeypatch.setattr("seqkit.callbacks.mlflow.Run", run)
+
+    def fit(*callbacks):
+        model.fit(
+            X, Y, 4, verbose=0, callbacks=[MLflow(), Checkpoint("run", resume=True), *callbacks]
+        )
+
+    with pytest.raises(KeyboardInterrupt):
+        fit(After(2, ctrl_c))
+    fit()
+    assert [call.kwargs["resume"] for call in run.call_args_list] == [None, "first"]
+    assert [call.args for call in run.return_value.close.call_args_list] == [("KILLED",), ()]
 
 
 @pytest.mark.once

@@ -21,8 +21,10 @@ _NAMES = ("label", "labels", "sentiment", "class", "category", "target", "polari
 
 @lru_cache(MAX_CLASSES, typed=True)
 def label_key(label: Label) -> str:
-    """Equal for `Good` and `good`, and for 1, "1" and "1.0"; not for "007" and "7"."""
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", normalize(str(label)))
+    """Equal for `Good` and `good`, and for 1, "1.0" and "1E+00"; not for "007" and "7"."""
+    key = normalize(str(label))
+    key = str(float(key)) if re.fullmatch(r"-?\d(\.\d+)?e[-+]\d\d", key) else key
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", key)
 
 
 def label_column(chosen: str | None, *others: str) -> Column:

@@ -9,7 +9,7 @@ from typing import Any
 
 from seqkit.data.folders import label_folders
 from seqkit.data.labels import Label, label_column, labelled_rows
-from seqkit.data.notices import warn
+from seqkit.data.notices import left_out, warn
 from seqkit.data.reading.columns import Column
 from seqkit.data.reading.files import files_in, read_lines, read_text, suffix
 from seqkit.data.reading.options import FileOptions
@@ -140,7 +140,12 @@ def _labelled(texts: list[Any], labels: list[Any], source: str) -> Labelled:
         raise InputError(f"Got {len(texts)} texts and {len(labels)} labels. Give one for each.")
     texts = checked_texts(texts, source)
     kept, labels = labelled_rows(labels, source)
-    return list(compress(texts, kept)), labels
+    texts = list(compress(texts, kept))
+    # A row of units or of sums has no text, and a label that no text has.
+    real = {label for text, label in zip(texts, labels, strict=True) if text.strip()}
+    kept = [label in real or not real for label in labels]
+    left_out(kept.count(False), source, "for having neither a text nor a label that texts have")
+    return list(compress(texts, kept)), list(compress(labels, kept))
 
 
 def _text(value: Any, where: str) -> str:

@@ -177,7 +177,7 @@ def test_frames_keep_their_ids_types():
         assert read(pd.DataFrame(columns | {"item": pd.array([big, None, 3])})) == [[3, big]]
         (visit,) = read(pd.DataFrame(columns | {"item": [5, np.nan, 3]}))
     assert visit == [3, 5] and {*map(type, visit)} == {int}
-    with pytest.raises(InputError, match="An id must be"):  # As a float, it has lost digits.
+    with pytest.raises(InputError, match="lost digits"):
         read(pd.DataFrame(columns))
 
 

@@ -209,9 +209,29 @@ def test_a_number_in_a_typed_cell_has_no_decimal_mark_to_doubt():
         assert series(data, decimal="comma")[0][2] == [1.234, 5.678, 2]
 
 
+def test_ids_that_have_been_numbers():
+    read = TASKS["clickstream"][1]
+    assert read(text_file("a.csv", "session,item\n1.0,7.0\n1,007\n")) == [["7", "007"]]
+    rows = [["session", "item"], [1234567890123456789, "a"]]
+    for path in workbook("a.xlsx", Data=rows), text_file("a.csv", "session,item\n1.23457E+18,a"):
+        with pytest.raises(InputError, match=r"lost digits.*option session_column"):
+            read(path)
+
+
+def test_a_row_of_units_is_no_class_and_a_speaker_has_one_spelling():
+    with pytest.warns(DataWarning, match="1 row of the data for having neither"):
+        assert TextReader().labelled(["", "a", "b"], ["-", 1, 0]) == (["a", "b"], [1, 0])
+    rows = [("a.wav", "yes", "Zoë"), ("b.wav", "no", "ZOE\u0308 ")]
+    assert len({speaker for *_, speaker in clips(rows)}) == 1
+
+
 def test_the_separator_can_be_named():
     path = text_file("t.dat", "step y\n1 10\n2 30\n")
     assert series(path, separator="space")[0][1:] == ([1, 2], [10, 30])
+    columns, read, expected = TASKS["translation"]
+    with pytest.raises(InputError, match="separator=tab"):
+        read(path := delimited("t.tsv", rows_of(columns), delimiter="\t"))
+    assert read(path, separator="tab") == expected
     assert list(VisitReader(separator=">").visits(text_file("v.txt", "a b>c\n"))) == [["a b", "c"]]
 
 

@@ -233,7 +233,7 @@ def test_spellings_of_a_label():
         assert find_classes(["good", "Good", "good", "bad", "bad"]) == ["bad", "good"]
     with pytest.warns(UserWarning, match="only once.*Total"):
         find_classes(["a", "a", "b", "b", "Total"])
-    assert label_key(1) == label_key("1.0") != label_key("01")
+    assert label_key(1) == label_key("1.0") == label_key("1.00E+00") != label_key("01")
     with pytest.raises(InputError, match="two classes"):
         find_classes(["a", "a"])
     with pytest.raises(InputError, match="label_column"):

@@ -171,8 +171,9 @@ class ClipReader(ClipOptions):
             audio = as_audio(row[0], f"clip {number}")
             speaker, *_ = *as_list(row[2:]), None
             if is_missing(speaker):
-                speaker = None if audio.rate else self._speaker(Path(audio.name))
-            yield Clip(audio, label, None if speaker is None else str(speaker).strip())
+                yield Clip(audio, label, None if audio.rate else self._speaker(Path(audio.name)))
+            else:  # Ann and ANN must not end up on two sides of a split.
+                yield Clip(audio, label, label_key(str(speaker).strip()))
 
     def _folder(self, root: Path, part: str) -> list[Clip]:
         if special(root.resolve().name) in (NOISE, SILENCE):

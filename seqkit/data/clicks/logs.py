@@ -11,11 +11,11 @@ import numpy as np
 from seqkit.data.clicks.order import clocks, newest_last, pauses, sort_keys
 from seqkit.data.clicks.visits import Id, Visits, as_id
 from seqkit.data.notices import incomplete, warn
-from seqkit.data.reading.cells import as_text
+from seqkit.data.reading.cells import as_ids
 from seqkit.data.reading.columns import Column
 from seqkit.data.reading.numbers import look_missing
 from seqkit.data.reading.options import TimeOptions
-from seqkit.data.reading.tables import read_table
+from seqkit.data.reading.tables import Table, read_table
 from seqkit.errors import InputError
 from seqkit.options import option
 
@@ -119,13 +119,14 @@ class LogReader(VisitOptions):
         import pandas as pd
 
         table = read_table(data, self.columns(), self)
-        session, item = map(table.find, self.columns(table.names))
+        session, item = self.columns(table.names)
         events = {
             # Logs write NA for a visitor who is not known, and those rows are not one long visit.
-            "session": _places(table.cells[session], look_missing, ids["session"]),
-            "item": _places(table.cells[item], lambda text: text.isin(_NO_ITEM), ids["item"]),
+            "session": _places(table, session, look_missing, ids["session"]),
+            "item": _places(table, item, lambda text: text.isin(_NO_ITEM), ids["item"]),
         }
-        keys = sort_keys(table, {session, item}, self) if len(table.cells) else {}
+        used = {table.find(session), table.find(item)}
+        keys = sort_keys(table, used, self) if len(table.cells) else {}
         lacking = np.any([at < 0 for at in events.values()] + [*map(np.isnan, keys.values())], 0)
         incomplete(
             lacking,
@@ -136,10 +137,13 @@ class LogReader(VisitOptions):
         return pd.DataFrame({name: cells[~lacking] for name, cells in (events | keys).items()})
 
 
-def _places(column: pd.Series, is_none: Callable[[pd.Series], Any], ids: list[Id]) -> np.ndarray:
+def _places(
+    table: Table, named: Column, is_none: Callable[[pd.Series], Any], ids: list[Id]
+) -> np.ndarray:
     """Adds a column's distinct ids to `ids`, and gives each cell's place there, or -1."""
     import pandas as pd
 
+    column = table.cells[table.find(named)]
     try:
         rows, distinct = pd.factorize(column)
     except (TypeError, NotImplementedError) as error:
@@ -147,7 +151,7 @@ def _places(column: pd.Series, is_none: Callable[[pd.Series], Any], ids: list[Id
             f"A log has one id in each cell; got {column.iloc[0]!r:.60}. For a column of whole "
             "visits, pass the column itself."
         ) from error
-    text = as_text(pd.Series(distinct))
+    text = as_ids(pd.Series(distinct), named.option, table.source)
     real = np.asarray((text != "") & ~is_none(text), bool)
     places = np.where(real, len(ids) + np.cumsum(real) - 1, -1)
     if isinstance(column.dtype, pd.StringDtype):

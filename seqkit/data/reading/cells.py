@@ -7,6 +7,8 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
+from seqkit.errors import InputError
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -33,6 +35,20 @@ def as_text(column: pd.Series) -> pd.Series:
         cells = column.astype(object).where(column.notna(), "")
         column = pd.Series(list(map(written, cells)), column.index, TEXT, column.name)
     return column.astype(TEXT).fillna("").str.strip()
+
+
+def as_ids(column: pd.Series, option: str, source: str) -> pd.Series:
+    """Like `as_text`. pandas writes the id 7 as 7.0 in a column that has an empty cell."""
+    text = as_text(column)
+    if not text.str.contains(".", regex=False).any():
+        return text
+    if (rounded := text.str.fullmatch(r"\d\.\d+[eE]\+\d\d")).any():
+        raise InputError(
+            f"The id {text[rounded].iloc[0]} in {source} has lost digits, as long numbers do in a "
+            "spreadsheet or as floats. Export the ids again as text, or choose another column "
+            f"with the option {option}."
+        )
+    return text.str.replace(r"^(\d+)\.0$", r"\1", regex=True)
 
 
 def share_of(column: pd.Series, test: Callable[[str], Any]) -> float:

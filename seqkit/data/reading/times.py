@@ -37,6 +37,7 @@ _WITHIN_HOUR = (
     r"(?P<rest>[^:\d.,].*)?$"
 )
 OF_DAY = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?\s*([AaPp][Mm])?")
+_ROWS_AT_ONCE = 1 << 16
 _WEEK, _SERIAL_1970 = "%G-W%V-%u", 25569
 _DIGITS = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _LOOKS_DATED = re.compile(r"\d{1,4}[-/.]\s?(\d\d?|[A-Za-z]{3})[-/.]\s?\d|\b(1[6-9]|2[01])\d\d\b")
@@ -179,10 +180,8 @@ def from_dates(column: pd.Series, day_first: bool | None, source: str) -> tuple[
         return Times(local, offset, "aware", zone=column.dt.tz), None
     if column.dtype.kind == "M":
         return Times.of(as_microseconds(column), "local"), None
-    cells = as_text(column)
-    hours, since = _by_hour(cells)
-    rows, distinct = pd.factorize(hours)
-    text = pd.Series(distinct.tolist(), dtype=object)
+    hours, rows, since = _by_hour(column)
+    text = pd.Series(hours, dtype=object)
     suffix = text.str.extract(_OFFSET)[1]
     offsets = {name: _offset(name) for name in suffix.dropna().unique()}
     offset = suffix.map(offsets).to_numpy(float) if offsets else np.zeros(len(text))
@@ -197,7 +196,7 @@ def from_dates(column: pd.Series, day_first: bool | None, source: str) -> tuple[
     if (bare := np.isnan(offset) & ~np.isnan(local)).any():
         raise InputError(
             f"Some times in {source} have an offset from UTC, and some, such as "
-            f"{cells.iloc[bare[rows].argmax()]!r}, have none. Write them all in one way."
+            f"{column.iloc[bare[rows].argmax()]!r}, have none. Write them all in one way."
         )
     local = (local + DAY * midnight)[rows] + since
     return Times(local, offset[rows], "aware" if offsets else "local"), settled
@@ -210,28 +209,33 @@ def from_times_of_day(column: pd.Series, source: str) -> np.ndarray:
     return from_dates(dated, None, source)[0].local
 
 
-def _by_hour(cells: pd.Series) -> tuple[pd.Series, np.ndarray]:
-    """Each time at its full hour, and the microseconds since then.
+def _by_hour(column: pd.Series) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """The full hours as they are spelt, each time's place among them, and its microseconds since.
 
     Millions of times fall in a few thousand hours, and only those need their spelling worked out.
     """
-    import pandas as pd
     import pyarrow as pa
     import pyarrow.compute as pc
-
-    text = pa.array(cells)
-    # After anything but a space or a T, the first colon may be that of an offset.
-    timed = pc.match_substring_regex(text, r"^[^:]*[ T]\d\d?:")
-    parts = pc.extract_regex(pc.if_else(timed, text, None), _WITHIN_HOUR)
-    hour, minute, second, rest = (pc.struct_field(parts, at) for at in range(4))
-    hours = pc.coalesce(pc.binary_join_element_wise(hour, rest, pa.scalar(":00", text.type)), text)
 
     def number(digits: Any) -> np.ndarray:
         digits = pc.utf8_lpad(pc.replace_substring(digits, ",", "."), 1, "0")
         return np.asarray(pc.cast(digits, pa.float64()).fill_null(0))
 
-    since = np.rint((60 * number(minute) + number(second)) * SECOND)
-    return pd.Series(pd.arrays.ArrowExtensionArray(hours)), since
+    places: dict[str, int] = {}
+    rows, since = np.empty(len(column), np.int32), np.empty(len(column))
+    for start in range(0, len(column), _ROWS_AT_ONCE):
+        some = slice(start, start + _ROWS_AT_ONCE)
+        text = pa.array(as_text(column.iloc[some]))
+        # After anything but a space or a T, the first colon may be that of an offset.
+        timed = pc.match_substring_regex(text, r"^[^:]*[ T]\d\d?:")
+        parts = pc.extract_regex(pc.if_else(timed, text, None), _WITHIN_HOUR)
+        hour, minute, second, rest = (pc.struct_field(parts, at) for at in range(4))
+        hours = pc.binary_join_element_wise(hour, rest, pa.scalar(":00", text.type))
+        distinct = pc.unique(hours := pc.coalesce(hours, text))
+        known = [places.setdefault(each, len(places)) for each in distinct.to_pylist()]
+        rows[some] = np.take(known, pc.index_in(hours, distinct))
+        since[some] = np.rint((60 * number(minute) + number(second)) * SECOND)
+    return list(places), rows, since
 
 
 def _spelt_otherwise(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from seqkit.data.notices import left_out, warn
-from seqkit.data.reading.cells import SUMMARY, as_text
+from seqkit.data.reading.cells import SUMMARY, as_ids, as_text
 from seqkit.data.reading.columns import find_all, places_of
 from seqkit.data.reading.numbers import fit, read_numbers
 from seqkit.data.reading.tables import Table
@@ -199,7 +199,7 @@ def _find_ids(
 def _read_ids(frame: pd.DataFrame, at: list[int], source: str) -> np.ndarray | None:
     if not at:
         return None
-    parts = [as_text(frame[place]).str.replace(r"^(\d+)\.0$", r"\1", regex=True) for place in at]
+    parts = [as_ids(frame[place], "series_column", source) for place in at]
     ids = parts[0].str.cat(parts[1:], sep="/") if parts[1:] else parts[0]
     if (ids == "").any():
         raise InputError(

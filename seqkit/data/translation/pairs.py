@@ -83,7 +83,7 @@ class PairReader(PairOptions):
         """Tab-separated files are read by the line instead, since corpora do not quote them."""
         if not is_path(part):
             return is_frame(part)
-        return self.mark not in (None, "\t") or (is_table(part) and suffix(part) != ".tsv")
+        return bool(self.mark) or (is_table(part) and suffix(part) != ".tsv")
 
     def _lines(self, path: Any) -> list[str]:
         if suffix(path) in _NOT_LINES:

@@ -67,7 +67,8 @@ def _rows(lines: list[str], start: int, name: str) -> list[list[str]]:
         if row and len(row) != width:
             raise InputError(
                 f"Line {number} of {name} has {len(row) - 1} tabs, where most have "
-                f"{width - 1}: {lines[number - 1]!r:.80}. Correct or remove it."
+                f"{width - 1}: {lines[number - 1]!r:.80}. Correct or remove it. If it is "
+                "a table with a header and quoted cells, set the option separator=tab."
             )
     return rows
 
@@ -86,8 +87,8 @@ def _require_two_columns(rows: list[list[str]], name: str) -> None:
     filled = [row for row in rows if row]
     if filled and len(filled[0]) == 1:
         raise InputError(
-            f"{name} has no tab in most lines. Give a file of tab-separated pairs, another "
-            "table such as a .csv, or a source file and then a target file."
+            f"{name} has no tab in most lines. Give a file of tab-separated pairs, or a source "
+            "file and then a target file. If it is another table, set the option separator."
         )
     extra = any(cell.strip() for row in filled for cell in row[2:])
     if extra or (filled and all(row[0].strip().isdecimal() for row in filled)):

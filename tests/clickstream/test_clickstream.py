@@ -323,8 +323,9 @@ def test_each_option_reaches_the_training(monkeypatch):
 
 @pytest.mark.once
 def test_the_docs_list_each_option_and_loss():
+    pages = DOCS + (Path(__file__).parents[2] / "docs/data.md").read_text("utf-8")
     for field in dataclasses.fields(Clickstream.Config):
-        assert f"| `{field.name}` | `{field.default}` | {field.metadata['help']} |" in DOCS
+        assert f"| `{field.name}` | `{field.default}` | {field.metadata['help']} |" in pages
         assert all(f"{field.name}={choice}`" in DOCS for choice in field.metadata["choices"])
 
 

@@ -41,15 +41,8 @@ def params(template: Template) -> list[tuple[str, str, Any]]:
 
 def save(template: Template, path: Path) -> None:
     """Writes what `_load_pyfunc` reads. Code goes in only if answering takes it."""
-    import keras
-
-    from seqkit.export.transfer import parts
-
     template.save(path / _SAVED)
-    used = [
-        part if isinstance(part, FunctionType) else type(part) for part in parts(template.model)
-    ]
-    own = {keras.saving.get_registered_name(item): item for item in used if _is_foreign(item)}
+    own = _own_parts(template.model)
     cls = type(template) if _answers_itself(template) else find(template.task)
     preprocessor = type(template.preprocessor)
     if not (own or _is_foreign(cls) or _is_foreign(preprocessor)):
@@ -107,13 +100,29 @@ def _load_pyfunc(data_path: str) -> Model:
     else:
         cls = find(manifest["task"])
     template = cls(**manifest["options"])
-    with keras.saving.custom_object_scope(own | {item.__name__: item for item in own.values()}):
+    with keras.saving.custom_object_scope(own):
         storage.restore(template, path / _SAVED)
     return Model(template)
 
 
 def _code_in(path: Path) -> Path:
     return path / _CODE.format(*sys.version_info)
+
+
+def _own_parts(model: Any) -> dict[str, Any]:
+    """The user's classes and functions that the model's config names, by those names."""
+    import keras
+
+    from seqkit.export.transfer import parts
+
+    code = {part if isinstance(part, FunctionType) else type(part) for part in parts(model)}
+    config = repr(keras.saving.serialize_keras_object(model))
+    return {
+        name: item
+        for item in filter(_is_foreign, code)
+        for name in (keras.saving.get_registered_name(item), item.__name__)
+        if repr(name) in config
+    }
 
 
 def _answers_itself(template: Template) -> bool:

@@ -58,7 +58,8 @@ class Preprocessor(ABC):
     @classmethod
     def options_of(cls, verb: str) -> type[NoOptions]:
         """All the keyword arguments of `evaluate`, or of a method that answers."""
-        return _joined(cls.EvaluationOptions if verb == "evaluate" else cls.Options, cls.Reading)
+        kinds: Any = cls.EvaluationOptions if verb == "evaluate" else cls.Options, cls.Reading
+        return _joined(*kinds)
 
     def reading(self, **options: Any) -> Self:
         """A copy that reads data with these `Reading` options."""

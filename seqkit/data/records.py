@@ -45,7 +45,7 @@ def write_records(records: Records, path: str | os.PathLike) -> None:
     """
     check_destination(path := Path(path))
     if (kind := path.suffix.lower()) not in _SEPARATORS:
-        lines = [list(records)] if kind == ".json" else records
+        lines: Any = [list(records)] if kind == ".json" else records
         path.write_text("".join(json.dumps(line) + "\n" for line in lines), "utf-8")
         return
     names = plain_fields(records)

@@ -69,14 +69,14 @@ class TextReader(LabelledTextOptions):
             parts = [_labelled(as_list(data[0]), as_list(data[1]), "the data")]
         else:
             parts = [part for source in data for part in self._parts(source)]
-        texts, labels = ([value for part in parts for value in part[side]] for side in (0, 1))
+        texts = [text for own, _ in parts for text in own]
         if not texts:
             raise InputError(f"There are no labelled texts in {named(data)}. Add some.")
         if empty := sum(not text.strip() for text in texts):
             if empty == len(texts):
                 raise InputError("Every text is empty. Is text_column the right one?")
             warn(f"{empty:,} of {len(texts):,} texts are empty.")
-        return texts, labels
+        return texts, [label for _, own in parts for label in own]
 
     def unlabelled(self, inputs: Any) -> list[str]:
         """Reads a text, a path or a frame, or a list of them. A `str` is never taken as a path.

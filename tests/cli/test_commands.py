@@ -99,13 +99,15 @@ def test_the_file_holds_the_labels_and_no_training_text(made, data):
     assert str(data).encode().lower() not in content
 
 
-def test_the_file_runs_without_keras_or_a_backend(made):
+def test_the_file_runs_without_keras_a_backend_or_a_table_library(made):
     code = (
         "import sys\n"
         "sys.modules.update(dict.fromkeys(['keras', 'tensorflow', 'jax', 'torch', 'mlflow']))\n"
-        "import seqkit\n"
-        "print(seqkit.runtime.load(sys.argv[1]).predict(sys.argv[2:]))"
+        "sys.modules.update(dict.fromkeys(['duckdb', 'pandas', 'pyarrow', 'python_calamine']))\n"
+        "import seqkit.cli\n"
+        "seqkit.cli.main(['predict', *sys.argv[1:]])"
     )
     command = [sys.executable, "-c", code, made / "m.tflite", TEXTS[0], "The plot was awful."]
     done = subprocess.run(command, capture_output=True, text=True)
-    assert done.stdout.strip() == "['positive', 'negative']", done.stderr
+    labels = [line.split("\t")[1] for line in done.stdout.splitlines()]
+    assert labels == ["label", "positive", "negative"], done.stderr

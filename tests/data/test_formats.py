@@ -209,6 +209,13 @@ def test_a_number_in_a_typed_cell_has_no_decimal_mark_to_doubt():
         assert series(data, decimal="comma")[0][2] == [1.234, 5.678, 2]
 
 
+@pytest.mark.parametrize("cells", [["\u0661", "", "\uff10"], [True, None, False]])
+def test_other_digits_and_truth_values_are_numbers(cells):
+    [found], [wrong], _ = read_numbers([pd.Series(cells, dtype=object)], None, "", "")
+    np.testing.assert_array_equal(found, [1, np.nan, 0])
+    assert not wrong.any()
+
+
 def test_ids_that_have_been_numbers():
     read = TASKS["clickstream"][1]
     assert read(text_file("a.csv", "session,item\n1.0,7.0\n1,007\n")) == [["7", "007"]]
@@ -233,6 +240,15 @@ def test_the_separator_can_be_named():
         read(path := delimited("t.tsv", rows_of(columns), delimiter="\t"))
     assert read(path, separator="tab") == expected
     assert list(VisitReader(separator=">").visits(text_file("v.txt", "a b>c\n"))) == [["a b", "c"]]
+
+
+def test_pairs_without_a_header_are_chosen_by_number():
+    columns, read, expected = TASKS["translation"]
+    rows = [[n, *row] for n, row in enumerate(rows_of(columns)[1:])]
+    for path in delimited("t.csv", rows), workbook("t.xlsx", Data=rows):
+        with pytest.raises(InputError, match="option source_column"):
+            read(path)
+        assert read(path, source_column=2, target_column=3) == expected
 
 
 def test_one_column_keeps_its_commas_and_a_title_is_not_its_header():

@@ -1,7 +1,7 @@
 """Everything between audio and commands, except the network."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Self
 
@@ -216,7 +216,7 @@ class CommandSpotting(Classification):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        return cls(**config | {"reader": ClipReader(**config["reader"])})
+        return replace(cls(**config), reader=ClipReader(**config["reader"]))
 
     def _from_file(self, file: Exported, clip: np.ndarray) -> np.ndarray:
         """A clip's probabilities. A file for a microcontroller has only its step."""

@@ -148,7 +148,7 @@ def _separator(head: str, quote: str, columns: Sequence[Column]) -> str:
 
 
 def _first_rows(head: str, separator: str, quote: str) -> list[list[str]]:
-    quoting = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
+    quoting: Any = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
     rows = []
     with suppress(csv.Error):  # A very long cell ends the look.
         for row in csv.reader(io.StringIO(head), delimiter=separator, quoting=quoting):

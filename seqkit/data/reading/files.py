@@ -46,8 +46,8 @@ def decoded(file: Any, name: str, encoding: str | None) -> Iterator[str]:
     text = io.TextIOWrapper(file, encoding or json.detect_encoding(file.peek(4)[:4]), newline="")
     try:
         block = text.read(_BLOCK).removeprefix("\ufeff")
-        if "\0" in block[:8]:
-            raise InputError(f"{problem}: it begins with zero bytes. {remedy}")
+        if block[:100].count("\0") > 1:
+            raise InputError(f"{problem}: it holds zero bytes. {remedy}")
         while block:
             while block.endswith("\r") and (more := text.read(1)):
                 block += more

@@ -29,7 +29,12 @@ def as_pandas(data: Any, source: str) -> pd.DataFrame:
     elif isinstance(data, list):
         data = from_records(data, source)
     elif not isinstance(data, pd.DataFrame):
-        data = _from_arrow(data.collect() if hasattr(type(data), "collect") else data)
+        data = data.collect() if hasattr(type(data), "collect") else data
+        if not hasattr(data, "__arrow_c_stream__"):
+            raise InputError(
+                f"A frame must be one of pandas, Polars or Arrow; got {data!r:.60}. Convert it."
+            )
+        data = _from_arrow(data)
     if not any(data.index.names) and data.index.dtype.kind in "iu":
         return data
     index = pd.DataFrame(index=data.index).reset_index(allow_duplicates=True)

@@ -35,6 +35,7 @@ def looks_missing(cell: str) -> bool:
 
 def fit(text: pd.Series, pattern: str) -> np.ndarray:
     """Which cells match as a whole, in any letter case. Arrow's patterns have no lookaround."""
+    pattern = pattern.replace(r"\d", "[0-9]")  # The only digits that Arrow turns into numbers.
     return text.str.fullmatch(f"(?:{pattern})", case=False).to_numpy(bool)
 
 
@@ -51,7 +52,7 @@ def read_numbers(
         For each column its values, NaN where there is none; for each column where its cells are
         text and no number; and the decimal mark, if the cells prove one.
     """
-    columns = [column.infer_objects() for column in columns]
+    columns = [c.convert_dtypes() if c.dtype == object else c for c in columns]
     texts = {at: _cleaned(c) for at, c in enumerate(columns) if c.dtype.kind not in "fiub"}
     fits = {at: {mark: fit(texts[at], form) for mark, form in _SPELT.items()} for at in texts}
     proofs = {
@@ -87,7 +88,7 @@ def read_numbers(
 def _cleaned(column: pd.Series) -> pd.Series:
     """The cells without what decorates a number. Most have nothing, and words need no look."""
     text = as_text(column)
-    odd = ~fit(text, r"-?[\d.,]*(e[+-]?\d+)?|[a-z].*")
+    odd = ~fit(text, r"-?[0-9.,]*(e[+-]?\d+)?|[a-z].*")
     if not odd.any():
         return text
     rows, cells = text[odd].factorize()

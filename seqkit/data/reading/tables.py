@@ -147,7 +147,9 @@ def typed_table(data: Any, options: FileOptions) -> Table | None:
     return Table.of(frames.read_parquet(path), str(path)) if suffix(path) in _PARQUET else None
 
 
-def read_table(data: Any, columns: Sequence[Column], options: FileOptions) -> Table:
+def read_table(
+    data: Any, columns: Sequence[Column], options: FileOptions, needs_header: bool = True
+) -> Table:
     """A file or a frame. A file's header is the row at its top that names the most `columns`."""
     if table := typed_table(data, options):
         return table
@@ -160,6 +162,8 @@ def read_table(data: Any, columns: Sequence[Column], options: FileOptions) -> Ta
         return count_named(columns, top[at]), sum(map(bool, top[at])) >= min(2, usual)
 
     header = max(range(len(top)), key=fit)
+    if not needs_header and count_named(columns, top[header]) < len(columns):
+        return grid.table(None)
     for column in columns:
         if not column.matches(top[header]):
             column.find(top[header], grid.source)  # Its error says more than any about the rows.

@@ -11,7 +11,7 @@ from seqkit.data.notices import warn
 from seqkit.data.reading.columns import Column
 from seqkit.data.reading.files import read_lines, suffix
 from seqkit.data.reading.options import FileOptions
-from seqkit.data.reading.tables import is_table, read_table, typed_table
+from seqkit.data.reading.tables import is_table, read_table
 from seqkit.data.reading.values import (
     as_inputs,
     as_list,
@@ -139,15 +139,14 @@ class PairReader(PairOptions):
                 yield row
 
     def _read_table(self, data: Any, columns: list[Column]) -> list[list[Any]]:
-        """Numbers count a frame's columns, unless it has the usual names. A CSV has a header."""
-        table, numbers = typed_table(data, self), list(map(tabs.column_number, columns))
-        if all(numbers):
-            columns = [replace(column, chosen=None) for column in columns]
-            fits = table and max(numbers) <= len(table.names)
-            if table and fits and not all(column.matches(table.names) for column in columns):
-                return [table.texts(number - 1) for number in numbers]
-        table = table or read_table(data, columns, self)
-        return [checked_texts(table.texts(column), table.source) for column in columns]
+        """Numbers count the columns, unless the table has the usual names."""
+        numbers = list(map(tabs.column_number, columns))
+        wanted = [replace(column, chosen=None) for column in columns] if all(numbers) else columns
+        table = read_table(data, wanted, self, needs_header=not all(numbers))
+        fits = all(numbers) and max(numbers) <= len(table.names)
+        by_number = fits and not all(column.matches(table.names) for column in wanted)
+        chosen: list[Any] = [number - 1 for number in numbers] if by_number else wanted
+        return [checked_texts(table.texts(column), table.source) for column in chosen]
 
 
 def _are_sides(first: list[Any], second: list[Any], data: Sequence[Any]) -> bool:

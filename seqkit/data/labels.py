@@ -16,6 +16,8 @@ from seqkit.errors import InputError
 
 MAX_CLASSES = 2_000
 Label = str | int | float | bool
+# What programs write where they failed. "NA" and "null" may be labels.
+_NO_LABEL = {"", "NaN", "#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"}
 _NAMES = ("label", "labels", "sentiment", "class", "category", "target", "polarity")
 
 
@@ -42,7 +44,7 @@ def labelled_rows(cells: list[Any], source: str) -> tuple[list[bool], list[Label
 
 def _label(cell: Any, row: int, source: str) -> Label | None:
     if isinstance(cell, str):
-        return cell.strip() or None
+        return None if (cell := cell.strip()) in _NO_LABEL else cell
     if is_missing(cell):
         return None
     if not isinstance(cell, Label):

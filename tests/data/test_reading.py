@@ -152,7 +152,7 @@ def test_folders_above_the_labels_are_refused(tmp_path, folders, message):
         (b"words,label\na,b\n", r"no column 'text'.*'words'.*text_column"),
         (b"text,Text,label\na,b,c\n", "several columns"),
         (b"text,label\na,1\nb, c,0\nd,1\n", "Row 2 .* more cells"),
-        (b"text,label\na,1\nb\nd,\n", "2 of the 3 rows .* lack a label, such as row 2"),
+        (b"text,label\na,1\nb\nd,#N/A\n", "2 of the 3 rows .* lack a label, such as row 2"),
         (b'text,label\na,1\n"b,0\nd,1\n', "paired quotes"),
         (b'text,label\na,1\n"b" c,0\nd,1\n', "Line 3 .* paired quotes"),
         (b"text,label\n" + b"a,1\n" * 300 + b"b,c,d,0\n", "Line 302 .* more cells"),

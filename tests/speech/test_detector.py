@@ -11,12 +11,13 @@ from scipy.special import softmax
 from sklearn.metrics import confusion_matrix
 
 from seqkit.data import CommandSpotting
+from seqkit.data.audio.clips import ClipReader
 from seqkit.errors import DataWarning, InputError, SeqkitError
 
 pytestmark = pytest.mark.once
 RATE, STRIDE = 2000, 80
 LABELS = ["_silence_", "_unknown_", "minus", "plus"]
-SPOTTING = CommandSpotting(LABELS, 0, 1, False, RATE, 0.5, None, 60, 40, STRIDE, 400, 1)
+SPOTTING = CommandSpotting(LABELS, 0, 1, False, RATE, 0.5, ClipReader(), 60, 40, STRIDE, 400, 1)
 
 
 def network(batch):

@@ -97,7 +97,7 @@ class Checkpoint(Interruptible):
             self._write(None, 0)
         if not self._held.pending:
             self._fit += 1
-            vars(self).pop("notes", None)
+            self.__dict__.pop("notes", None)
         self._saved = None
         super().on_train_end(logs)
 

@@ -37,7 +37,7 @@ class Loop:
         self._data = local["epoch_iterator"]
         self.first_epoch, self.epochs = local["initial_epoch"], local["epochs"]
         self._adapter, self._steps = self._data.data_adapter, self._data._enumerate_iterator
-        self.dataset = getattr(self._adapter, "py_dataset", None)
+        self.dataset: Any = getattr(self._adapter, "py_dataset", None)
         self.arrays = None
         if isinstance(self._adapter, array_data_adapter.ArrayDataAdapter):
             training = local["x"], local["y"], local["sample_weight"], local["class_weight"]
@@ -84,7 +84,7 @@ class Loop:
     def pass_epochs(self, count: int, step: int) -> None:
         """Leaves the data as `count` epochs would. The next one is to go on from `step`."""
         if hasattr(self.dataset, "seek_batch"):
-            self.dataset.seek_batch(count * self.steps + step)
+            self.dataset.seek_batch(count * self._data.steps_per_epoch + step)
             return
         for _ in range(count):
             if self.steps is None:

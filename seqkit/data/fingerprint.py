@@ -62,10 +62,8 @@ def _summary(value: Any) -> Any:
 def _rows(rows: Sequence[Any]) -> str:
     # Rows are alike, so the first tells whether millions of texts must be looked up as files.
     first = rows[0] if rows else None
-    cells = first.values() if isinstance(first, Mapping) else first
-    has_files = any(
-        map(_names_file, cells if isinstance(first, Mapping | list | tuple) else [first])
-    )
+    first = list(first.values()) if isinstance(first, Mapping) else first
+    has_files = any(map(_names_file, first if isinstance(first, list | tuple) else [first]))
     digest = hashlib.sha256()
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         some = rows[start : start + _ROWS_AT_ONCE]

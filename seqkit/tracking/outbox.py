@@ -121,7 +121,7 @@ class Outbox:
                 f"{path} has format {found}, and this seqkit reads format {FORMAT}. "
                 "Upgrade seqkit, or delete the folder if it is damaged."
             )
-        return Destination(**saved | {"store": Store(**saved["store"])})
+        return Destination(Store(**saved.pop("store")), **saved)
 
     def address_to(self, destination: Destination) -> None:
         self.folder.mkdir(0o700, parents=True, exist_ok=True)

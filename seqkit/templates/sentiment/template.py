@@ -189,8 +189,9 @@ class Sentiment(Template):
         from seqkit.data.confusion import draw
         from seqkit.data.metrics import confusion_matrix
 
-        predicted = run_in_batches(self.run, validation.sequences).argmax(axis=1)
-        counts = confusion_matrix(validation.targets, predicted, len(self.labels))
+        some = np.random.default_rng(0).permutation(len(validation))[:_SCORED]
+        predicted = run_in_batches(self.run, [validation.sequences[at] for at in some])
+        counts = confusion_matrix(validation.targets[some], predicted.argmax(1), len(self.labels))
         return {"confusion": draw(counts, self.labels)}
 
     def signatures(self) -> dict[str, Signature]:

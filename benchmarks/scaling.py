@@ -118,8 +118,13 @@ def prepared(task: str, path: Path) -> dict[str, float]:
     from seqkit import templates
 
     template, before, start = templates.find(task)(), peak(), time.process_time()
+    user = os.times().user
     template.prepare((path,), (), None)
-    return {"prepare, s": time.process_time() - start, "memory, MB": peak() - before}
+    return {
+        "prepare, s": time.process_time() - start,
+        "of that outside the kernel, s": os.times().user - user,
+        "memory, MB": peak() - before,
+    }
 
 
 def trained(task: str, path: Path) -> dict[str, float]:

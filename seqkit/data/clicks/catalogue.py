@@ -41,7 +41,8 @@ class Catalogue:
         counts, starts = (np.bincount(part, minlength=size) for part in (clicks, clicks[first]))
         pairs, times = np.unique((clicks[:-1] * size + clicks[1:])[~first[1:]], return_counts=True)
         before, after = np.divmod(pairs, size)
-        after = after[np.lexsort((-times, before))]
+        # As one key, it is nearly in order already.
+        after = after[np.argsort(before * (times.max(initial=0) + 1) - times, kind="stable")]
         rank = np.arange(len(before)) - np.searchsorted(before, before)
         followers, kept = np.zeros((size, cutoff), np.int32), rank < cutoff
         followers[before[kept], rank[kept]] = after[kept]

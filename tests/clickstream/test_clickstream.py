@@ -280,7 +280,7 @@ def test_memory_stays_flat_with_300_000_items():
         assert ranker.evaluate(run, np.arange(2 * count).reshape(-1, 2))["targets"] == count
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[2] < 1.02 * peaks[1] and max(sizes) < 65 * 300_000
+    assert peaks[2] < 1.02 * peaks[1] and max(sizes) < 30 * 300_000
 
 
 OTHER_VALUES = {

@@ -13,9 +13,8 @@ from seqkit.data.clicks.visits import Id, Visits, spelling
 from seqkit.data.exported import Exported
 from seqkit.data.preprocessor import Run
 
-# Clicks are read this many at a time. They are scored in chunks of so many scores, but of no fewer
-# clicks than the last number: each chunk also makes a pass over the whole table of items.
-_PIECE, _MOST_SCORES, _FEWEST = 128, 2**23, 64
+# Clicks are read this many at a time, and no more than so many scores are held at once.
+_PIECE, _MOST_SCORES = 128, 2**23
 
 
 class Network(ABC):
@@ -126,7 +125,7 @@ class InKeras(Network):
 
     def _scored(self, pairs: Iterator[Any], count: int) -> Iterator[np.ndarray]:
         # A lone visit is the interactive case, and should not pay for a full chunk.
-        size = 1 if count == 1 else max(_FEWEST, min(_PIECE, _MOST_SCORES // len(self.catalogue)))
+        size = 1 if count == 1 else max(1, min(_PIECE, _MOST_SCORES // len(self.catalogue)))
         while chunk := list(islice(pairs, size)):
             features, recent = zip(*chunk, *chunk[:1] * (size - len(chunk)), strict=True)
             batch = {"features": np.array([features]), "recent": np.array([recent])}

@@ -5,6 +5,7 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -53,5 +54,5 @@ def write_records(records: Records, path: str | os.PathLike) -> None:
     # Without the byte-order mark, Excel takes a CSV for the system's own encoding.
     with path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
         writer = csv.writer(file, delimiter=_SEPARATORS[kind])
-        for row in (names, *rows):
+        for row in chain([names], rows):
             writer.writerow([inert(cell) if isinstance(cell, str) else cell for cell in row])

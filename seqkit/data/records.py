@@ -50,7 +50,7 @@ def write_records(records: Records, path: str | os.PathLike) -> None:
         path.write_text("".join(json.dumps(line) + "\n" for line in lines), "utf-8")
         return
     names = plain_fields(records)
-    rows = ([record.get(name) for name in names] for record in records)
+    rows: Any = ([record.get(name) for name in names] for record in records)
     # Without the byte-order mark, Excel takes a CSV for the system's own encoding.
     with path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
         writer = csv.writer(file, delimiter=_SEPARATORS[kind])

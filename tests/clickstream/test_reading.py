@@ -82,7 +82,8 @@ def test_a_log_is_sorted_by_its_times(header, times):
 
 def test_a_log_as_a_spreadsheet_saves_it():
     text = log("SESSION ID,ITEM ID,TIME", "12345", ";").replace("\n", "\r\n")
-    assert read(file(f"\ufeffClicks in May;;\r\n;;\r\n{text}\r\n;;\r\n")) == VISITS
+    with pytest.warns(DataWarning, match="1 row of data.csv above its header"):
+        assert read(file(f"\ufeffClicks in May;;\r\n;;\r\n{text}\r\n;;\r\n")) == VISITS
     Path("log.tsv.gz").write_bytes(gzip.compress(log("sid,iid,ts", "12345", "\t").encode()))
     assert read("log.tsv.gz") == VISITS
 
@@ -176,7 +177,7 @@ def test_frames_keep_their_ids_types():
         assert read(pd.DataFrame(columns | {"item": pd.array([big, None, 3])})) == [[3, big]]
         (visit,) = read(pd.DataFrame(columns | {"item": [5, np.nan, 3]}))
     assert visit == [3, 5] and {*map(type, visit)} == {int}
-    with pytest.raises(InputError, match="An id must be"):  # As a float, it has lost digits.
+    with pytest.raises(InputError, match="lost digits"):
         read(pd.DataFrame(columns))
 
 

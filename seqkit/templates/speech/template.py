@@ -132,14 +132,14 @@ class SpeechCommands(Template):
     def prepare(
         self, data: tuple[Any, ...], validation: tuple[Any, ...], preprocessor: Any
     ) -> tuple[CommandSpotting, list[Clip], list[Clip]]:
-        config = self.config
-        train = ClipReader(config.speaker_pattern).read(data, "training")
+        config, reader = self.config, ClipReader.of(self.config)
+        train = reader.read(data, "training")
         spotting = preprocessor or corpus.spotting_for(train, config)
         if np.isin(spotting.classes(train), (spotting.silence, spotting.unknown)).all():
             raise InputError("There are no clips of commands. Add a folder of clips for each one.")
         corpus.require_every_command(train, spotting)
         train = corpus.usable(train, spotting)
-        if held_out := corpus.listed(data, validation, spotting):
+        if held_out := corpus.listed(data, validation, spotting, reader):
             corpus.report_overlap(train, held_out)
             return spotting, train, held_out
         return spotting, *corpus.split(train, spotting, config.validation_share, config.seed)
@@ -180,14 +180,16 @@ class SpeechCommands(Template):
         lanes = Lanes(network, config.batch_size, spotting.state_width)
         lanes.compile(self.build_optimizer(), firing_loss(spotting.silence))
         keep_best = KeepLate(validate, config.patience, config.averaging)
-        history = fit_batches(lanes, scenes, epochs, [WarmThenDecay(), keep_best, *callbacks])
-        if self.tracked:
-            from seqkit.data.confusion import draw
+        return fit_batches(lanes, scenes, epochs, [WarmThenDecay(), keep_best, *callbacks])
 
-            predicted = spotting.classify(self.run, clips, len(clips)).argmax(axis=1)
-            counts = confusion_matrix(true, predicted, len(self.labels))
-            self.tracked.log_figure(draw(counts, self.labels), "confusion.png")
-        return history
+    def plots(self, validation: list[Clip]) -> dict[str, Figure]:
+        from seqkit.data.confusion import draw
+
+        spotting = self.preprocessor
+        clips = (clip.audio.samples(spotting.rate) for clip in validation)
+        predicted = spotting.classify(self.run, clips, len(validation)).argmax(axis=1)
+        counts = confusion_matrix(spotting.classes(validation), predicted, len(self.labels))
+        return {"confusion": draw(counts, self.labels)}
 
     def signatures(self) -> dict[str, Signature]:
         from seqkit.templates.speech.signatures import signatures
@@ -198,8 +200,8 @@ class SpeechCommands(Template):
         from seqkit.templates.speech.gauge import gauge
 
         spotting = self.preprocessor
-        clips = corpus.listed(data, validation, spotting) or self.prepare(data, (), spotting)[2]
-        return gauge(spotting, clips)
+        clips = corpus.listed(data, validation, spotting, ClipReader.of(self.config))
+        return gauge(spotting, clips or self.prepare(data, (), spotting)[2])
 
     @cached_property
     def _log_mel(self) -> LogMel:

@@ -5,13 +5,16 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
-from hypothesis import given
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from seqkit import runtime
 from seqkit.errors import ExportError
 from seqkit.export import Gauge, to_tflite
-from seqkit.export.flatbuffer import File
+from seqkit.export.flatbuffer import Entry, File, Graph, Op, Tensor
+from seqkit.export.quantization import integers
 from seqkit.export.quantization.weights import Weights
 from seqkit.layers import LSTM
 
@@ -127,6 +130,25 @@ def test_each_row_of_weights_is_rounded_on_its_own_scale(seed, axis):
     codes, scaling = Weights().by_row(np.moveaxis(rows, 0, axis).astype(np.float32), axis)
     found = np.moveaxis(codes, axis, 0) * scaling.scales[:, None, None]
     assert (np.abs(found - rows).max(axis=(1, 2)) <= np.abs(rows).max(axis=(1, 2)) / 253).all()
+
+
+@settings(max_examples=100)
+@given(st.lists(st.sampled_from([0, 1e-9, 1e-4, 1, 300]), min_size=6, max_size=6), st.booleans())
+def test_any_ranges_give_a_file_that_runs(sizes, throughout):
+    """A layer that is dead, or that calibration never woke, has a range of next to nothing."""
+    x, gates, squashed, y = tensors = [Tensor("float32", [1, 4]) for _ in range(4)]
+    kernel, bias = np.float32(sizes[4] * np.eye(4)), np.float32(sizes[5] * np.ones(4))
+    product = [x, Tensor.constant(kernel), Tensor.constant(bias)]
+    ops = [
+        Op("FULLY_CONNECTED", product, [gates], schema.FullyConnectedOptionsT()),
+        Op("TANH", [gates], [squashed]),
+        Op("MUL", [squashed, gates], [y], schema.MulOptionsT()),
+    ]
+    ranges = {tensor: (-size, size) for tensor, size in zip(tensors, sizes, strict=False)}
+    integers.rewrite(graph := Graph(ops, [x], [y]), ranges, Weights(), throughout)
+    content = File([graph], {"run": Entry(graph, ["x"], ["y"])}).write()
+    run = Interpreter(model_content=content).get_signature_runner()
+    assert np.isfinite(run(x=np.ones((1, 4), np.float32))["y"]).all()
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,8 @@ from seqkit.data import Run
 
 # Below this many examples, a score moves by chance: one in fifty is two points of accuracy.
 _ENOUGH = 1000
+# Below this many, a score may not notice a file that is badly off.
+_FEW = 100
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,14 @@ class Gauge:
     max_loss: float = 0.01
     is_error: bool = False
     count: int = _ENOUGH
+
+    @property
+    def tolerance(self) -> float:
+        """How far outputs may move, of their spread, even where the `metrics` hold.
+
+        Those are the better judge, but may pass through only some of a file's signatures.
+        """
+        return 0.25 if self.count < _FEW else 0.5
 
     def objection(
         self, before: Mapping[str, float], after: Mapping[str, float], max_loss: float | None

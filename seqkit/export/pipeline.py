@@ -1,7 +1,6 @@
 """An export from end to end: convert, compare, quantize, score, and only then write."""
 
 import os
-import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
@@ -12,6 +11,7 @@ import numpy as np
 
 from seqkit import runtime
 from seqkit.data import Run
+from seqkit.disk import atomic
 from seqkit.errors import ExportError, InputError, MissingExtraError
 from seqkit.export.gauge import Gauge
 from seqkit.export.report import Measures, Report
@@ -124,11 +124,12 @@ def write(
     if gauge and gauge.metrics and (objection := gauge.objection(before, after, max_loss)):
         _refuse(quantize, objection, "max_loss")
     if quantize != "none":
-        # A task's own metric is the better judge, where there is one.
-        usual = np.inf if gauge and gauge.metrics else TOLERANCES[quantize]
-        if not error <= (limit := usual if tolerance is None else tolerance):
+        limit, option = TOLERANCES[quantize], "tolerance"
+        if gauge and gauge.metrics and tolerance is None:
+            limit, option = gauge.tolerance if max_loss is None else np.inf, "max_loss"
+        if not error <= (limit := limit if tolerance is None else tolerance):
             problem = f"the outputs move by {error:.2g} of their spread, and may move by {limit:g}"
-            _refuse(quantize, problem, "tolerance")
+            _refuse(quantize, problem, option)
 
     put(Path(path), draft.content)
     first = Measures(len(exact.content), exact.latency, before)
@@ -152,7 +153,7 @@ def _refuse(quantize: str, problem: str, option: str) -> None:
     gentler = {"int8": 'quantize="dynamic"'}.get(quantize, 'quantize="none"')
     raise ExportError(
         f"With quantize={quantize!r}, {problem}. So no file was written. Try {gentler}, data that "
-        f"is more like real use, or a larger {option}."
+        f"is more like real use, or a {option} of your own."
     )
 
 
@@ -184,13 +185,8 @@ def put(path: Path, content: bytes) -> None:
     """Writes so that, stopped at any moment, `path` holds the old file or the new one."""
     try:
         path = path.resolve()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        # Beside the destination, since a rename is atomic only within one file system.
-        with tempfile.TemporaryDirectory(prefix=".exporting-", dir=path.parent) as scratch:
-            with open(Path(scratch, "draft"), "wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            os.replace(file.name, path)
+        with atomic.scratch(path.parent) as drafts:
+            (drafts / "draft").write_bytes(content)
+            atomic.publish(drafts / "draft", path)
     except OSError as error:
         raise ExportError(f"{path} cannot be written, and is as it was: {error}") from error

@@ -63,7 +63,10 @@ class Report:
         if self.quantize == "none":
             columns[1][0] = "Keras"
             columns[1][1 : 2 + len(self.after.latency)] = [""] * (1 + len(self.after.latency))
-        lines = [f"Wrote {self.path}. In LiteRT it is within {self.error:.1e} of the Keras model."]
+        gap = f"differ from the Keras model's by {self.error:.1%} of their spread"
+        if self.quantize == "none":
+            gap = f"are within {self.error:.1e} of the Keras model's"
+        lines = [f"Wrote {self.path}. In LiteRT its outputs {gap}."]
         width = max(map(len, columns[0]))
         lines += (f"  {a:{width}} {b:>11} {c:>11}" for a, b, c in zip(*columns, strict=True))
         if self.quantize != "none" and not names:

@@ -50,7 +50,7 @@ def to_tflite(
         max_loss: The most that the file's score may fall. By default 0.01.
         tolerance: The most that outputs may differ: in float32 the largest difference over the
             largest value (0.001), and quantized the root mean square over the standard deviation
-            (0.1, or any with a `metric`).
+            (0.1; with a `metric` 0.5, and with `max_loss` any).
     """
     pipeline.check_export(path, quantize, target)
     if quantize == "int8" and samples is None:

@@ -101,6 +101,8 @@ def test_a_process_that_is_killed_while_it_writes_leaves_the_older_file(tmp_path
     )
     assert subprocess.run([sys.executable, "-c", code, path]).returncode == -9
     assert list(tmp_path.rglob("*.tflite")) == [path] and path.read_bytes() == b"older"
+    pipeline.put(path, b"newer")
+    assert list(tmp_path.iterdir()) == [path] and path.read_bytes() == b"newer"
 
 
 def test_a_model_that_gives_nan_is_refused(path):

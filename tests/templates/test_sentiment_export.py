@@ -101,6 +101,13 @@ def test_quantized_files_are_scored(made):
     assert all(r.after.scores["accuracy"] > 0.9 and r.size < r.before.size for r in made.reports)
 
 
+def test_a_ruined_file_is_refused_where_the_score_cannot_fall(made, monkeypatch):
+    monkeypatch.setattr("seqkit.export.quantization.calibration._range", lambda *_: (-1e-3, 1e-3))
+    wrong = [("The film was wonderful.", "negative"), ("The film was awful.", "positive")]
+    with pytest.raises(ExportError, match=r"of their spread, and may move by 0\.25"):
+        made.task.export("reviews.tflite", "int8", data=wrong)
+
+
 def test_the_test_vectors_of_a_quantized_file_allow_no_other_id(made):
     file = seqkit.runtime.load(made.reports[1].path)
     file.self_test()

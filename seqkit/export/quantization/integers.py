@@ -115,7 +115,9 @@ class _Rewriter:
             scales = unit * rows.scales
             bias = Tensor.constant(np.rint(bias.data / scales).astype(np.int32), Scaling(scales))
         op.inputs[1:] = Tensor.constant(codes, rows), bias
-        self._make(op, "int8", _scaling(self.ranges[op.outputs[0]], "int8"))
+        # LiteRT refuses a result whose unit is far finer than that of the sum behind it.
+        floor = unit[0] * rows.scales.max() / 128
+        self._make(op, "int8", _scaling(self.ranges[op.outputs[0]], "int8", floor))
 
     def _arithmetic(self, op: Op) -> None:
         op.inputs = [self._read(tensor, "int16") for tensor in op.inputs]
@@ -126,8 +128,7 @@ class _Rewriter:
             op.options.potScaleInt16 = False
         # LiteRT aborts on a result whose unit is far finer than those of its terms.
         floor = max(tensor.scaling.scales[0] for tensor in op.inputs) * (op.kind != "MUL") * 2**-12
-        scaling = _scaling(self.ranges[op.outputs[0]], "int16")
-        self._make(op, "int16", scaling._replace(scales=np.maximum(scaling.scales, floor)))
+        self._make(op, "int16", _scaling(self.ranges[op.outputs[0]], "int16", floor))
 
     def _move(self, op: Op) -> None:
         place, version = _MOVES[op.kind]
@@ -175,9 +176,9 @@ class _Rewriter:
         return forms.setdefault(dtype, self.ops[-1].outputs[0])
 
 
-def _scaling(ends: Range, dtype: str) -> Scaling:
+def _scaling(ends: Range, dtype: str, floor: float = 0.0) -> Scaling:
     low, high = min(ends[0], 0), max(ends[1], _SMALLEST)
     if dtype == "int16":
-        return Scaling(np.array([_GROWTH * max(-low, high) / 32767]))
-    scale = (high - low) / 255
+        return Scaling(np.array([max(_GROWTH * max(-low, high) / 32767, floor)]))
+    scale = max((high - low) / 255, floor)
     return Scaling(np.array([scale]), round(-128 - low / scale))

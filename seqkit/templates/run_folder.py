@@ -73,7 +73,7 @@ class RunFolder:
         """Saves the trained model, and only then removes the checkpoints."""
         try:
             task.save(self.path)
-        except OSError as error:
+        except (OSError, InputError) as error:
             raise SeqkitError(f"Training finished. {self._save_elsewhere(task, error)}") from error
         with atomic.scratch(self.unfinished):  # It clears what a killed write left.
             storage.remove(self.unfinished / storage.BEST)
@@ -81,12 +81,12 @@ class RunFolder:
                 path.unlink()
 
     def interrupt(self, task: Template) -> str:
-        """Saves the best model so far, but never over a finished one. Says where it is."""
-        keeps = self._holds_final_model
+        """Saves the best model so far, but only over this run's own. Says where it is."""
+        keeps = self._holds_final_model or self._holds_model_of_another(task._run)
         path = self.unfinished / storage.BEST if keeps else self.path
         try:
             task.save(path)
-        except OSError as error:
+        except (OSError, InputError) as error:
             return self._save_elsewhere(task, error)
         kept = f" The earlier model in {self.path} is unchanged." if keeps else ""
         return f"The best model so far is in {path}.{kept} {self._how_to_resume}".rstrip()
@@ -99,15 +99,22 @@ class RunFolder:
             return (self.path / storage.MODEL).exists()
         return not run or run["finished"]
 
+    def _holds_model_of_another(self, run: Any) -> bool:
+        if not (self.path / storage.MODEL).exists():
+            return False
+        saved = storage.read_manifest(self.path)["run"]["settings"]
+        return not self.resume or bool(checkpoints.differences(saved, run["settings"]))
+
     @property
     def _how_to_resume(self) -> str:
         if not checkpoints.found_in(self.unfinished):
             return ""
         return "To go on from the last checkpoint, add --resume (in Python, resume=True)."
 
-    def _save_elsewhere(self, task: Template, error: OSError) -> str:
+    def _save_elsewhere(self, task: Template, error: Exception) -> str:
         """The temporary folder is often on another disk than the one that is full."""
-        problem = f"The model could not be saved in {self.path}: {error.strerror or error}."
+        cause = getattr(error, "strerror", None) or str(error).rstrip(".")
+        problem = f"The model could not be saved in {self.path}: {cause}."
         try:
             task.save(spare := tempfile.mkdtemp(prefix="seqkit-model-"))
         except OSError:

@@ -35,8 +35,9 @@ def check_destination(path: str | os.PathLike) -> None:
     """Refuses a place where saving would fail, or would destroy anything but a saved model."""
     path = Path(path).resolve()
     names, run = atomic.contents(path), path / UNFINISHED
-    own = {BEST, *(file.name for file in checkpoints.found_in(run))}
-    if run.is_dir() and atomic.contents(run) <= own:
+    if checkpoints.found_in(run):  # It is a run's folder, whatever logs have since joined it.
+        names &= {MODEL, MANIFEST}
+    elif run.is_dir() and atomic.contents(run) <= {BEST}:
         names.remove(UNFINISHED)
     if names and not _is_manifest(path / MANIFEST):
         raise InputError(

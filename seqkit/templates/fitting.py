@@ -94,11 +94,11 @@ class Fitting:
                 if folder:
                     folder.finish(task)
             except BaseException as error:
-                if isinstance(error, _STOPS) and self._is_usable:
+                if not self._is_usable:
+                    start.restore(task)
+                elif isinstance(error, _STOPS):
                     held = "The template holds the best model so far."
                     error.add_note(folder.interrupt(task) if folder else held)
-                elif isinstance(error, _STOPS):
-                    start.restore(task)
                 task._unfinished = folder and (folder.path, task.config, start)
                 raise
             task._unfinished = None
@@ -127,8 +127,9 @@ class Fitting:
         spare_tensorflow()
         guard = self._guard()
         notes = getattr(guard, "notes", {})
+        earlier = notes.get("run")
         with (
-            tracked.training(task, held_out, self._fingerprint, notes.get("run")) as trackers,
+            tracked.training(task, held_out, lambda: self._fingerprint, earlier) as trackers,
             seeded(task.config.seed),
             closing(guard),
             closing(Progress()) as progress,
@@ -142,8 +143,8 @@ class Fitting:
             callbacks = [*self._callbacks(trackers), *shown, spare, guard]
             try:
                 task.history = task.train(train, held_out, callbacks)
-            except _STOPS:
-                self._keep_best(guard, spare)
+            except BaseException as error:
+                self._keep_best(guard, spare, error)
                 raise
             if all(map(math.isnan, task.history.get("gradient_norm", [0.0]))):
                 # Skipping every step leaves clean weights, which would pass for trained ones.
@@ -186,12 +187,12 @@ class Fitting:
             callbacks.append(clipping)
         return callbacks
 
-    def _keep_best(self, guard: Interruptible, spare: Spare) -> None:
-        """Without a validated epoch it keeps the latest weights, unless a step had taken them."""
+    def _keep_best(self, guard: Interruptible, spare: Spare, error: BaseException) -> None:
+        """Without a validated epoch it keeps the latest weights, unless they are lost or ruined."""
         if not guard.has_trained:
             return
-        is_whole = spare.mend()
-        if guard.restore_best() or is_whole:
+        is_sound = spare.mend() and not isinstance(error, SeqkitError)
+        if guard.restore_best() or is_sound:
             self.task.history = guard.history
             self._mark_usable(finished=False)
 

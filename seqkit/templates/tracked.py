@@ -21,13 +21,13 @@ if TYPE_CHECKING:
 
 @contextmanager
 def training(
-    template: Template, held_out: Any, fingerprint: str, resume: str | None = None
+    template: Template, held_out: Any, fingerprint: Callable[[], str], resume: str | None = None
 ) -> Iterator[list[keras.callbacks.Callback]]:
     """Holds `template.tracked` open around a training, and yields the callback that feeds it.
 
     Args:
         held_out: The validation examples, for the plots.
-        fingerprint: That of the data.
+        fingerprint: Gives that of the data, which takes reading all of it.
         resume: The `key` of an interrupted training's run, to continue it.
     """
     template.tracked = template._tracked_key = None
@@ -40,12 +40,13 @@ def training(
     with tracking.Run(resume=resume) as run:
         template.tracked, template._tracked_key = run, run.key
         names = {"task": template.task, "template": type(template).__qualname__}
-        run.set_tags(names | {"data.fingerprint": fingerprint})
-        run.log_data(fingerprint)
+        run.set_tags(names | {"data.fingerprint": fingerprint()})
+        run.log_data(fingerprint())
         run.log_params(dataclasses.asdict(template.config))
         yield [MLflow(run)]
-        save, params = partial(pyfunc.save, template), pyfunc.params(template)
-        run.log_model(save, pyfunc.__name__, pyfunc.requirements(), params)
+        with run.sparing("The model"):
+            save, params = partial(pyfunc.save, template), pyfunc.params(template)
+            run.log_model(save, pyfunc.__name__, pyfunc.requirements(), params)
         # What is to be said of the data has been said.
         with run.sparing("The task's plots"), warnings.catch_warnings(action="ignore"):
             for name, figure in template.plots(held_out).items():

@@ -62,6 +62,10 @@ def weight(task):
     return task.model.get_weights()[0].item()
 
 
+def ruin(task):
+    task.model.set_weights([np.full((1, 1), np.nan)])
+
+
 def test_a_stop_in_mid_epoch_keeps_the_best_model_and_resumes_to_the_same_weights(data, unbroken):
     note = stopped(task := new(), data, 10)
     assert f"best model so far is in {Path('model').absolute()}." in note
@@ -77,6 +81,7 @@ def test_crashes_in_either_fit_are_resumed_by_the_same_object(data, unbroken):
     task = new()
     for steps in (4, 11):  # Each loses the step after which it comes.
         stopped(task, data, steps, After().action, Crash, resume=True, checkpoint_seconds=0)
+    assert abs(weight(task) - 1) == min(unbroken.history["val_loss"])
     assert [path.name for path in checkpoints.found_in(Path("model/unfinished"))] == [
         "fit-1.zip",
         "fit-2.zip",
@@ -94,6 +99,32 @@ def test_training_on_resumes_and_a_stop_leaves_the_earlier_model(data, unbroken)
     with pytest.raises(InputError, match="the model that it starts from changed"):
         new().fit(data, out="model", resume=True)
     assert_resumes(task, data, expected, counter.seen - 5)
+
+
+def test_a_stop_leaves_another_runs_stopped_model(data):
+    stopped(kept := new(), data, 5)
+    kept.save("kept")
+    assert "is unchanged" in stopped(new(seed=1), data, 1, out="kept", resume=True)
+    assert weight(seqkit.load("kept")) == weight(kept)
+
+
+def test_files_that_appear_beside_a_run_cost_neither_resuming_nor_the_model(data):
+    def log_and_crash():
+        Path("model/log.csv").write_text("mine")
+        Path("model/unfinished/.DS_Store").touch()
+        raise Crash
+
+    stopped(new(epochs=1), data, 2, log_and_crash, Crash, checkpoint_seconds=0)
+    task = new(epochs=1).fit(data, out="model", resume=True)
+    assert weight(seqkit.load("model")) == weight(task)
+    assert Path("model/log.csv").read_text() == "mine"
+
+
+def test_a_training_that_diverges_leaves_the_template_as_it_was(data, unbroken):
+    unbroken.save("model")
+    with pytest.raises(SeqkitError, match="diverged"):
+        (task := seqkit.load("model")).fit(data, callbacks=[After(1, lambda: ruin(task))])
+    assert (weight(task), task.history) == (weight(unbroken), unbroken.history)
 
 
 def test_the_tracked_run_is_continued(data, monkeypatch):

@@ -11,9 +11,11 @@ import keras
 from seqkit import __version__
 from seqkit.tracking import Run
 from seqkit.training.checkpoint import current_notes
+from seqkit.training.loop import is_running
 
-# A fit that raises leaves its run open, and the run cannot be continued until it is closed.
-_unclosed: dict[str, Run] = {}
+# A fit that raises tells no callback, and so leaves its run open and its sender alive. Each run is
+# kept here with the `params` of its fit, for the next fit to close.
+_unclosed: dict[Run, Any] = {}
 
 
 class MLflow(keras.callbacks.Callback):
@@ -33,12 +35,13 @@ class MLflow(keras.callbacks.Callback):
 
     def on_train_begin(self, logs: Any = None) -> None:
         notes = current_notes()
-        if stopped := _unclosed.pop(notes.get("run", ""), None):
-            stopped.close("KILLED")
+        for run, params in list(_unclosed.items()):
+            if not is_running(params) and _unclosed.pop(run, None):
+                run.close("KILLED")
         self.run = self._given or Run(self.model.name, self.params, resume=notes.get("run"))
         if self._given is None:
             notes["run"] = self.run.key
-            _unclosed[self.run.key] = self.run
+            _unclosed[self.run] = self.params
         backend = keras.config.backend()
         self.run.set_tags(
             {
@@ -62,4 +65,5 @@ class MLflow(keras.callbacks.Callback):
         self.run.log_metrics({"parameters": self.model.count_params()})
         self.run.summarize()
         if self._given is None:
-            _unclosed.pop(self.run.key).close()
+            _unclosed.pop(self.run, None)
+            self.run.close()

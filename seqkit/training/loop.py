@@ -110,6 +110,12 @@ class Loop:
         deque(islice(batches, count), maxlen=0)
 
 
+def is_running(params: Any) -> bool:
+    """Whether any thread is within the `fit` that gave its callbacks these `params`."""
+    running = (fit for frame in sys._current_frames().values() for fit in fits(frame))
+    return any(getattr(fit["callbacks"], "params", None) is params for fit in running)
+
+
 def fits(frame: FrameType | None) -> Iterator[dict[str, Any]]:
     """The local variables of each Keras `fit` that `frame` runs within, innermost first."""
     while frame:

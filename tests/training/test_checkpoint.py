@@ -154,6 +154,21 @@ def test_the_stopped_mlflow_run_is_closed_and_then_continued(monkeypatch):
 
 
 @pytest.mark.once
+def test_the_next_fit_closes_a_failed_fits_run_but_not_a_running_ones(monkeypatch):
+    runs = [MagicMock() for _ in range(3)]
+    monkeypatch.setattr("seqkit.callbacks.mlflow.Run", MagicMock(side_effect=runs))
+
+    def fit(*callbacks):
+        linear(run_eagerly=True).fit(X[:4], Y[:4], verbose=0, callbacks=[MLflow(), *callbacks])
+
+    with pytest.raises(Crash):
+        fit(After(1))
+    fit(After(1, fit))
+    closed = [[call.args for call in run.close.call_args_list] for run in runs]
+    assert closed == [[("KILLED",)], [()], [()]]
+
+
+@pytest.mark.once
 def test_ctrl_c_restores_the_best_weights_and_a_failed_fit_does_not_swallow_it():
     model = linear()
     best = keras.callbacks.EarlyStopping("loss", patience=9, restore_best_weights=True)

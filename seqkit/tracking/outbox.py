@@ -4,8 +4,8 @@
     KEY/status.json          what the sending last found
     KEY/PART/records.jsonl   what one process recorded, with its files beside it
 
-A part is only appended to, and is deleted once it is sent. The two small files stay, so that a
-resumed training or a later export finds the run again.
+A part is only appended to, and is deleted once it is sent. The two small files stay for 90 days,
+so that a resumed training or a later export finds the run again.
 """
 
 from __future__ import annotations
@@ -31,7 +31,8 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 Record = dict[str, Any]
-_RECORDS = "records.jsonl"
+_RECORDS, _KEYS = "records.jsonl", "[0-9a-f]" * 32
+_KEPT_SECONDS = 90 * 24 * 3600
 
 
 def default_root() -> Path:
@@ -106,7 +107,7 @@ class Outbox:
     @classmethod
     def waiting(cls, root: Path) -> list[Outbox]:
         """Those with records that MLflow has yet to get, the oldest first."""
-        files = root.glob(f"{'[0-9a-f]' * 32}/*/{_RECORDS}")
+        files = root.glob(f"{_KEYS}/*/{_RECORDS}")
         keys = (file.parts[-3] for file in sorted(files, key=lambda file: file.parent.name))
         return [cls(root, key) for key in dict.fromkeys(keys)]
 
@@ -146,6 +147,21 @@ class Outbox:
 
     def is_open(self) -> bool:
         return any(part.is_open() for part in self.parts())
+
+
+def prune(root: Path) -> None:
+    """Deletes what is left of runs that were sent long ago, and their stores' locks."""
+    oldest = time.time() - _KEPT_SECONDS
+    for folder in root.glob(_KEYS):
+        with suppress(OSError, InputError):
+            outbox = Outbox(root, folder.name)
+            # MLflow names its own folders alike, so only one with our header is ours.
+            if folder.stat().st_mtime < oldest and outbox.destination() and not outbox.parts():
+                shutil.rmtree(folder)
+    for file in root.glob(f".*-{'[0-9a-f]' * 16}.lock"):
+        with suppress(OSError):
+            if file.stat().st_mtime < oldest:
+                file.unlink()
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -29,6 +29,8 @@ from seqkit.tracking.outbox import Outbox, Part, default_root
 _SERVER_WAIT, _LOCAL_WAIT = 4, 120
 # Those for which the sender then keeps trying a server.
 _RETRY = 3600
+#: The name of each thread that waits for a closed run's sender, so that it leaves no zombie.
+REAPER = "seqkit-sender"
 
 
 class TrackingWarning(UserWarning):
@@ -137,7 +139,8 @@ class Run:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: Any) -> None:
-        self.close("KILLED" if kind is KeyboardInterrupt else "FAILED" if kind else "FINISHED")
+        is_stopped = kind in (KeyboardInterrupt, SystemExit)  # A fit raises the second on SIGTERM.
+        self.close("KILLED" if is_stopped else "FAILED" if kind else "FINISHED")
 
     def log_params(self, params: Mapping[str, Any]) -> None:
         self._record("params", params={key: str(value) for key, value in params.items()})
@@ -216,7 +219,7 @@ class Run:
         if part:
             part.writing.release()
         if self._sender:
-            threading.Thread(target=self._sender.wait, daemon=True).start()  # Leaves no zombie.
+            threading.Thread(target=self._sender.wait, name=REAPER, daemon=True).start()
         if part and not is_empty:
             self._wait(self._patience)
             self._problems += self._outbox.status().get(part.folder.name, [])

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from seqkit.errors import InputError
 from seqkit.tracking.destination import Store, without_secrets
-from seqkit.tracking.outbox import Outbox, Part, lock
+from seqkit.tracking.outbox import Outbox, Part, lock, prune
 from seqkit.tracking.upload import Upload, connect
 
 _LAST_ATTEMPTS = 3
@@ -112,6 +112,7 @@ def main(job: str, address: str, folder: str, retry: str) -> None:
     sender = Sender(store, root)
     if sender.follow(Outbox(root, part.folder.parent.name), part):
         sender.send_backlog()
+        prune(root)
     elif not store.directory:  # A file that cannot be written does not mend itself.
         sender.linger(float(retry))
 

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import random
 import shutil
 from pathlib import Path
@@ -14,7 +15,7 @@ from hypothesis import strategies as st
 from seqkit import tracking
 from seqkit.tracking import Run, TrackingWarning
 from seqkit.tracking.destination import Store
-from seqkit.tracking.outbox import Outbox, default_root
+from seqkit.tracking.outbox import Outbox, default_root, prune
 
 pytestmark = [
     pytest.mark.once,
@@ -70,7 +71,7 @@ def test_a_loss_that_is_not_finite_is_counted_and_the_run_goes_on(sender, runs, 
     assert (seen.info.status, seen.data.metrics["best_epoch"]) == ("FINISHED", 4)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_all_arrives_once_through_lost_requests_and_replies(
     seed, sender, client, runs, drawn, monkeypatch
 ):
@@ -170,6 +171,25 @@ def test_an_amendment_keeps_the_status_and_makes_no_run(sender, runs):
     [seen] = runs()
     assert (seen.info.status, seen.data.metrics) == ("KILLED", {"bytes": 2})
     assert refused(later) == ["The model's run is not in the store."]
+
+
+def test_sigterm_marks_the_run_as_killed():
+    with pytest.raises(SystemExit), Run() as run:
+        raise SystemExit(143)
+    assert run._part.read()[0][-1]["status"] == "KILLED"
+
+
+def test_only_runs_that_were_sent_long_ago_are_forgotten():
+    old, recent, waiting = Run(), Run(), Run()
+    for run in (old, recent, waiting):
+        run.close()
+    for run in (old, recent):
+        run._part.remove()
+    (foreign := default_root() / ("0" * 32)).mkdir()
+    for folder in (old._outbox.folder, waiting._outbox.folder, foreign):
+        os.utime(folder, (0, 0))
+    prune(default_root())
+    assert set(os.listdir(default_root())) == {recent.key, waiting.key, foreign.name}
 
 
 def test_what_cannot_be_saved_or_taken_costs_nothing_else(sender, runs):

@@ -1,6 +1,7 @@
 import os
 import random
 import sys
+import threading
 from functools import cache, partial
 
 import hypothesis
@@ -30,6 +31,20 @@ def pytest_runtest_setup():
 def scratch_directory(tmp_path, monkeypatch):
     """Keeps MLflow's default store, and anything else relative, out of the checkout."""
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def tracking_records(tmp_path_factory):
+    """Keeps runs' records out of the user's state folder, and lets no sender outlive the tests."""
+    os.environ["SEQKIT_TRACKING_DIR"] = str(tmp_path_factory.mktemp("records"))
+    os.environ["SEQKIT_TRACKING_RETRY"] = "0"
+    yield
+    if runs := sys.modules.get("seqkit.tracking.run"):
+        while left := runs._open:
+            left[-1].close("KILLED")
+        for thread in [each for each in threading.enumerate() if each.name == runs.REAPER]:
+            thread.join(60)
+            assert not thread.is_alive(), "A sender is still running."
 
 
 @pytest.fixture

@@ -18,7 +18,6 @@ def isolated(store, tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", store)
     monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", tmp_path.name)
     monkeypatch.setenv("SEQKIT_TRACKING_DIR", str(tmp_path / "records"))
-    monkeypatch.setenv("SEQKIT_TRACKING_RETRY", "0")
 
 
 @pytest.fixture

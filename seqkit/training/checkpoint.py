@@ -113,6 +113,7 @@ class Checkpoint(Interruptible):
             "initial_epoch": loop.first_epoch,
             "steps in an epoch": loop.steps,
             "optimizer": type(optimizer).__name__,
+            **loop.batching,
         }
         if loop.arrays:
             settings["the batches"] = fingerprint([keras.tree.map_structure(_on_host, loop.arrays)])

@@ -27,6 +27,7 @@ class Loop:
         first_epoch, epochs: Its arguments `initial_epoch` and `epochs`.
         dataset: Its data, if that is a `PyDataset`.
         arrays: Its training and validation data, if those are arrays.
+        batching: How it deals those arrays.
     """
 
     def __init__(self) -> None:
@@ -38,10 +39,12 @@ class Loop:
         self.first_epoch, self.epochs = local["initial_epoch"], local["epochs"]
         self._adapter, self._steps = self._data.data_adapter, self._data._enumerate_iterator
         self.dataset: Any = getattr(self._adapter, "py_dataset", None)
-        self.arrays = None
+        self.arrays, self.batching = None, {}
         if isinstance(self._adapter, array_data_adapter.ArrayDataAdapter):
             training = local["x"], local["y"], local["sample_weight"], local["class_weight"]
             self.arrays = training, local["validation_data"]
+            size = int(self._adapter.batch_size)
+            self.batching = {"batch_size": size, "shuffle": local["shuffle"]}
 
     @property
     def callbacks(self) -> list[keras.callbacks.Callback]:

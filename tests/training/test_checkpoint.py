@@ -9,7 +9,7 @@ from unittest.mock import MagicMock
 import keras
 import numpy as np
 import pytest
-from support.stopping import After, Crash, ctrl_c
+from support.stopping import After, Crash, crash, ctrl_c
 
 from seqkit.callbacks import AutoClip, Checkpoint, MLflow
 from seqkit.errors import InputError
@@ -115,8 +115,8 @@ def test_other_sources_go_on_where_they_were(source, steps, at_once):
 
 @pytest.mark.once
 def test_another_run_is_refused():
-    def fit(model, y=Y, resume=True, epochs=1):
-        model.fit(X, y, epochs=epochs, verbose=0, callbacks=[Checkpoint("run", resume=resume)])
+    def fit(model, y=Y, resume=True, **options):
+        model.fit(X, y, verbose=0, callbacks=[Checkpoint("run", resume=resume)], **options)
 
     fit(linear())
     slower = linear()
@@ -127,6 +127,7 @@ def test_another_run_is_refused():
         (linear(), {"resume": False}, "checkpoints of an earlier run"),
         (linear(), {"y": -Y}, "the batches changed"),
         (linear(), {"epochs": 2}, "epochs was 1 and is 2"),
+        (slower, {"batch_size": 20, "shuffle": False}, "batch_size was 32.*shuffle was True"),
         (slower, {}, "optimizer.learning_rate was 0.1"),
         (wider, {}, "another network"),
     ]:
@@ -158,12 +159,13 @@ def test_the_next_fit_closes_a_failed_fits_run_but_not_a_running_ones(monkeypatc
     runs = [MagicMock() for _ in range(3)]
     monkeypatch.setattr("seqkit.callbacks.mlflow.Run", MagicMock(side_effect=runs))
 
-    def fit(*callbacks):
-        linear(run_eagerly=True).fit(X[:4], Y[:4], verbose=0, callbacks=[MLflow(), *callbacks])
+    def fit(meanwhile=list):
+        action = keras.callbacks.LambdaCallback(on_train_begin=lambda _: meanwhile())
+        linear().fit(X, Y, epochs=0, verbose=0, callbacks=[MLflow(), action])
 
     with pytest.raises(Crash):
-        fit(After(1))
-    fit(After(1, fit))
+        fit(crash)
+    fit(fit)
     closed = [[call.args for call in run.close.call_args_list] for run in runs]
     assert closed == [[("KILLED",)], [()], [()]]
 

@@ -62,5 +62,5 @@ def publish(draft: Path, path: Path) -> None:
 
 
 def contents(folder: Path) -> set[str]:
-    """The names in a folder, but for the scratch folder and the lock."""
-    return set(os.listdir(folder)) - {SCRATCH, _LOCK} if folder.is_dir() else set()
+    """The names in a folder, but for the scratch folder, the lock, and what a new volume holds."""
+    return set(os.listdir(folder)) - {SCRATCH, _LOCK, "lost+found"} if folder.is_dir() else set()

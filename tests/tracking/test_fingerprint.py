@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seqkit.data.fingerprint import fingerprint
+from seqkit.data.folders import label_folders
 
 pytestmark = pytest.mark.once
 
@@ -57,3 +58,13 @@ def test_a_text_is_no_folder_and_a_stream_is_not_used_up():
     if hasattr(os, "mkfifo"):
         os.mkfifo("pipe.csv")
         assert len(fingerprint(["pipe.csv"])) == 32  # Opening it would block.
+
+
+def test_the_default_store_is_no_part_of_the_folder_that_it_lands_in():
+    for name in ("good/1.txt", "bad/1.txt", "mlflow.db", "mlruns/1/notes.txt"):
+        Path(name).parent.mkdir(exist_ok=True, parents=True)
+        Path(name).write_text(name)
+        if name == "bad/1.txt":
+            before = fingerprint(["."])
+    assert fingerprint(["."]) == before
+    assert [folder.name for folder in label_folders(Path(), "texts")] == ["bad", "good"]

@@ -112,5 +112,9 @@ def files_in(folder: Path) -> list[Path]:
 
 
 def is_hidden(name: str) -> bool:
-    """Also what systems leave beside files, such as Excel's lock on an open workbook."""
-    return name.startswith((".", "~$")) or name in ("__MACOSX", "Thumbs.db", "desktop.ini")
+    """Also what systems leave beside files, such as Excel's lock on an open workbook.
+
+    MLflow's default store lands in the data's folder, if that is the working directory.
+    """
+    left = "__MACOSX", "Thumbs.db", "desktop.ini", "mlruns"
+    return name.startswith((".", "~$", "mlflow.db")) or name in left

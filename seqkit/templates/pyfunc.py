@@ -15,6 +15,7 @@ from typing import Any
 import cloudpickle
 
 from seqkit import __version__
+from seqkit.data.reading.options import FileOptions
 from seqkit.errors import InputError
 from seqkit.templates import payloads, storage
 from seqkit.templates.base import Template, find
@@ -23,6 +24,8 @@ _SAVED, _CODE = "template", "code-{}.{}.pickle"
 _FOR_TRAINING = ("_", "build_", "prepare", "assemble", "train", "sample", "plots", "gauge")
 # MLflow's scoring server and MLServer set these.
 _SERVING = ("__pyfunc_model_path__", "MLSERVER_MODEL_URI")
+# These are about files, or have one looked up, and a request has no say in the server's.
+_NOT_PARAMS = (*vars(FileOptions()), "path_column", "speaker_pattern", "timezone")
 
 
 def requirements() -> list[str]:
@@ -33,8 +36,11 @@ def requirements() -> list[str]:
 
 def params(template: Template) -> list[tuple[str, str, Any]]:
     """The name, type and default of each option of `predict`, and of `describe` in its place."""
-    options = template.preprocessor.Options
-    found = [(f.name, options._types(f.name)[0], f.default) for f in dataclasses.fields(options)]
+    options = template.preprocessor.options_of("predict")
+    # A reading option has no default of its own: the model's holds.
+    defaults = {f.name: f.default for f in dataclasses.fields(template.preprocessor.Options)}
+    names = [f.name for f in dataclasses.fields(options) if f.name not in _NOT_PARAMS]
+    found = [(name, options._types(name)[0], defaults.get(name)) for name in names]
     plain = [(name, kind.__name__, x) for name, kind, x in found if kind in (bool, int, float, str)]
     return [*plain, ("describe", "bool", False)]
 

@@ -5,9 +5,9 @@ import json
 import os
 import re
 import sys
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from typer import Argument, Option
 
@@ -72,7 +72,7 @@ def predict(
     paths = [item for item in items if isinstance(item, Path)]
     require(paths)
     if out:
-        _check_out(out, paths)
+        _check_out(out, model, paths, "-" in items)
     for path in paths:
         # A word can happen to be the name of something in the working directory.
         hint = "" if path.suffix else " To give that name as a text, use - and standard input."
@@ -101,18 +101,24 @@ def show_answers(model: Any, records: list[dict[str, Any]]) -> None:
         terminal.show_records(records)
 
 
-def _check_out(out: Path, inputs: list[Path]) -> None:
+def _check_out(out: Path, model: Path, inputs: list[Path], piped: bool) -> None:
     from seqkit.data.records import check_destination
 
     check_destination(out)
-    for path in inputs if out.exists() else ():
-        if out.samefile(path) or path.resolve() in out.resolve().parents:
-            raise InputError(f"{out} is among the inputs, and would be lost. Give another --out.")
+    if not out.exists():
+        return
+    # Of what answers can be written as, a model's folder holds only JSON.
+    inputs = [*inputs, model] if out.suffix.lower() == ".json" and model.exists() else inputs
+    is_read = any(out.samefile(path) or path.resolve() in out.resolve().parents for path in inputs)
+    with suppress(OSError):  # Standard input may have no descriptor.
+        is_read |= piped and os.path.samestat(out.stat(), os.fstat(sys.stdin.fileno()))
+    if is_read:
+        raise InputError(f"{out} is among the inputs, and would be lost. Give another --out.")
 
 
 def _piped(encoding: str | None) -> list[str]:
     """The lines of standard input, read as a file's are."""
     from seqkit.data.reading.files import decoded, lines_in
 
-    name, piped = "Standard input", io.BufferedReader(io.BytesIO(sys.stdin.buffer.read()))
-    return list(lines_in(decoded(piped, name, encoding), name))
+    name, piped = "Standard input", cast(io.RawIOBase, sys.stdin.buffer)
+    return list(lines_in(decoded(io.BufferedReader(piped), name, encoding), name))

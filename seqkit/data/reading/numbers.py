@@ -60,29 +60,48 @@ def read_numbers(
         for mark, other in (".,", ",.")
     }
     proven = max(proofs, key=proofs.__getitem__) if any(proofs.values()) else None
-    mark = proven or decimal
-    for at, text in texts.items() if mark is None else ():
-        # 1,234 and 1.234 fit both ways. A program that writes the comma as a decimal mark does
-        # not also put it between cells.
-        doubtful = text[fits[at]["."] & text.str.contains("[.,]").to_numpy(bool)]
-        unusual = separator == ";" or (separator != "," and doubtful.str.contains(",").any())
-        if len(doubtful) and unusual:
-            raise InputError(
-                f"{doubtful.iloc[0]!r} in the column {columns[at].name!r} of {source} can be read "
-                "with a decimal point or a decimal comma, and no other cell settles it. Set the "
-                "option decimal to point or comma."
-            )
     numbers, wrong = [], []
     for at, column in enumerate(columns):
         bad = np.zeros(len(column), bool)
         if at in texts:
-            good = fits[at][mark or "."]
+            where = f"the column {column.name!r} of {source}"
+            mark = _mark(texts[at], fits[at], proven, decimal, separator, where)
+            good = fits[at][mark]
             digits = texts[at].where(good).str.replace("." if mark == "," else ",", "", regex=False)
             column = digits.str.replace(",", ".", regex=False).astype("float64[pyarrow]")
             bad[~good] = ~look_missing(texts[at][~good])
         numbers.append(column.to_numpy(float, na_value=np.nan))
         wrong.append(bad)
     return numbers, wrong, proven
+
+
+def _mark(
+    text: pd.Series,
+    fits: dict[str, np.ndarray],
+    proven: str | None,
+    given: str | None,
+    separator: str,
+    where: str,
+) -> str:
+    """A column's decimal mark: that which the table proves, or else the option's."""
+    if proven == "," or (proven and (fits["."] & ~fits[","]).any()):
+        return proven
+    # 1,234 and 1.234 fit both ways.
+    doubtful = text[fits["."] & text.str.contains("[.,]").to_numpy(bool)]
+    if doubtful.empty:
+        return proven or given or "."
+    has_commas = doubtful.str.contains(",").any()
+    # Beside 980, 1.250 may well be over a thousand, whatever the other columns hold.
+    grouped = not has_commas and fit(text, r"-?[1-9]\d\d").any()
+    if mark := given if grouped else proven or given:
+        return mark
+    # A program that writes the comma as a decimal mark does not also put it between cells.
+    if grouped or separator == ";" or (separator != "," and has_commas):
+        raise InputError(
+            f"{doubtful.iloc[0]!r} in {where} can be read with a decimal point or a decimal "
+            "comma, and no other cell settles it. Set the option decimal to point or comma."
+        )
+    return "."
 
 
 def _cleaned(column: pd.Series) -> pd.Series:

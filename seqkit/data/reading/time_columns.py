@@ -14,6 +14,7 @@ from seqkit.data.reading.columns import find_all, places_of
 from seqkit.data.reading.numbers import looks_numeric, read_numbers
 from seqkit.data.reading.tables import Table
 from seqkit.data.reading.times import Times
+from seqkit.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,6 +23,7 @@ TIME_NAMES = ("timestamp", "datetime", "date", "ds", "time", "time_s", "unix_tim
 _STEP_NAMES = ("t", "step", "time_step", "period", "epoch", "unix", "ts", "seconds", "index")
 CALENDAR_NAMES = ("year", "quarter", "month", "week", "day", "hour", "minute")
 _DOTTED_DATE = r"\d\d?\. ?\d\d?\. ?\d\d(\d\d)?|\d{4}\.\d\d?\.\d\d?"
+_DOTTED_MONTH = r"(0[1-9]|1[0-2])\.(19|20)\d\d"
 
 
 def find_time(table: Table, chosen: str | None) -> list[int]:
@@ -75,7 +77,7 @@ def read_times(
 
 
 def _is_number(cell: str) -> bool:
-    return looks_numeric(cell) and not re.fullmatch(_DOTTED_DATE, cell)
+    return looks_numeric(cell) and not re.fullmatch(f"{_DOTTED_DATE}|{_DOTTED_MONTH}", cell)
 
 
 def _counts_steps(column: pd.Series) -> bool:
@@ -98,7 +100,21 @@ def _from_named_numbers(numbers: np.ndarray, name: str, source: str) -> Times:
     if dated and (days := timing.from_serial_days(numbers)):
         warn(f"Read the column {name!r} of {source} as a spreadsheet's dates: 45292 is 2024-01-01.")
         return days
-    return timing.from_numbers(numbers)
+    times = timing.from_numbers(numbers)
+    if dated and not times.dated and _spell_dates(known := numbers[np.isfinite(numbers)]):
+        raise InputError(
+            f"The column {name!r} of {source} seems to hold dates such as {known[0]:.10g}, which "
+            "would be put in order as numbers. Write them as 2024-01-31. If they count steps, "
+            "call the column step."
+        )
+    return times
+
+
+def _spell_dates(numbers: np.ndarray) -> bool:
+    """Whether all are like 31012024 and 240131, or end in a month as 31.01 and 2024.01 do."""
+    if not (numbers % 1).any():
+        return bool(len(numbers) and numbers.min() > 1e4 and 1e5 < numbers.max() < 32e6)
+    return bool(np.isin(np.round(numbers % 1 * 100, 6), range(1, 13)).all())
 
 
 def _joined(parts: list[pd.Series], names: list[str]) -> pd.Series:

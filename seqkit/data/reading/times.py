@@ -247,6 +247,7 @@ def _spelt_otherwise(
     for pattern, replacement in _RESPELLINGS:
         text = text.str.replace(pattern, replacement, regex=True)
     parts = text.str.extract(_DAY_AND_MONTH).dropna()
+    _refuse_half_converted(local[~np.isnan(local)], parts, source)
     local, text = local.copy(), text.drop(parts.index)
     # The general parser invents what is missing, such as today's date for "10:30".
     text = text[text.str.contains(r"\d{4}|\d[- ][A-Za-z]{3,}[- ]\d\d")]
@@ -272,6 +273,22 @@ def _spelt_otherwise(
     settled = _day_comes_first(readings, day_first, f"{example} in {source}")
     local[parts.index] = readings[bool(settled)]
     return local, settled
+
+
+def _refuse_half_converted(converted: np.ndarray, parts: pd.DataFrame, source: str) -> None:
+    """A spreadsheet that expects the other order swaps the dates that it can, and no others."""
+    import pandas as pd
+
+    dates = pd.DatetimeIndex(as_dates(converted))
+    if parts.empty or (dates.day > 12).any() or (dates.day == dates.month).all():
+        return
+    if (parts[[0, 1]].astype(int).max(axis=1) > 12).all():
+        raise InputError(
+            f"{source} mixes dates such as {dates[dates.day != dates.month][0]:%Y-%m-%d}, none "
+            f"with a day above 12, and texts such as {'/'.join(parts.iloc[0, :3])}. A spreadsheet "
+            "has probably swapped the days and months of the first kind. Use the file that it was "
+            "made from, or write all dates in one way."
+        )
 
 
 def _refuse_days_without_years(text: pd.Series, source: str) -> None:

@@ -10,10 +10,11 @@ from typing import Any
 from seqkit.data.folders import label_folders
 from seqkit.data.labels import Label, label_column, labelled_rows
 from seqkit.data.notices import left_out, warn
-from seqkit.data.reading.columns import Column
-from seqkit.data.reading.files import files_in, read_lines, read_text, suffix
+from seqkit.data.reading.columns import MAX_TITLE_ROWS, Column
+from seqkit.data.reading.delimited import SEPARATORS
+from seqkit.data.reading.files import files_in, read_blocks, read_lines, suffix, with_line_feeds
 from seqkit.data.reading.options import FileOptions
-from seqkit.data.reading.tables import read_table
+from seqkit.data.reading.tables import is_table, read_table
 from seqkit.data.reading.values import (
     as_inputs,
     as_list,
@@ -82,13 +83,16 @@ class TextReader(LabelledTextOptions):
         """Reads a text, a path or a frame, or a list of them. A `str` is never taken as a path.
 
         A `.txt` file has a text on each line, a folder one in each file; other files are tables.
+        So are a `.txt` file with a header, and the files of a folder that has nothing else.
         """
         texts: list[Any] = []
         for item in as_inputs(inputs):
             if isinstance(item, PathLike) and Path(item).is_dir():
-                texts += map(self._whole, files_in(Path(item)))
+                texts += self._in_files(files_in(Path(item)))
             elif isinstance(item, PathLike) and suffix(item) == ".txt":
-                texts += checked_texts(list(read_lines(Path(item), self.encoding)), str(item))
+                lines = list(read_lines(Path(item), self.encoding))
+                is_tabular = self.mark or self._has_header(lines)
+                texts += texts_in(item, self) if is_tabular else checked_texts(lines, str(item))
             elif isinstance(item, PathLike) or is_frame(item):
                 texts += texts_in(item, self)
             else:
@@ -100,7 +104,8 @@ class TextReader(LabelledTextOptions):
             for folder in label_folders(Path(source), "texts", ", or give the path of a table"):
                 if not (files := files_in(folder)):
                     raise InputError(f"The label folder {folder} is empty. Add texts or remove it.")
-                yield list(map(self._whole, files)), [folder.name] * len(files)
+                texts = self._in_files(files)
+                yield texts, [folder.name] * len(texts)
         elif is_path(source) or is_frame(source):
             label = label_column(self.label_column)
             table = read_table(source, [self.text, label], self)
@@ -115,13 +120,31 @@ class TextReader(LabelledTextOptions):
                     )
             yield _labelled(as_list(r[0] for r in rows), as_list(r[1] for r in rows), "the data")
 
+    def _has_header(self, lines: list[str]) -> bool:
+        """As in Excel's "Unicode Text". In a sentence, a space follows a comma."""
+        return any(
+            self.text.matches(line.split(mark))
+            and 2 * sum(mark in other for other in lines) > len(lines)
+            for mark in SEPARATORS
+            for line in lines[:MAX_TITLE_ROWS]
+            if mark in line and f"{mark} " not in line
+        )
+
+    def _in_files(self, files: list[Path]) -> list[str]:
+        if all(map(is_table, files)):
+            return [text for file in files for text in texts_in(file, self)]
+        return list(map(self._whole, files))
+
     def _whole(self, file: Path) -> str:
-        return _text(read_text(file, self.encoding), str(file))
+        text = ""
+        for block in read_blocks(file, self.encoding):
+            text = _text(text + with_line_feeds(block), str(file))
+        return text
 
 
 def texts_in(data: Any, options: TextOptions) -> list[str]:
     """The column of texts in a table's file or a frame."""
-    table = read_table(data, [options.text], options)
+    table = read_table(data, [options.text], options, keep_blank=True)
     return checked_texts(table.texts(options.text), table.source)
 
 
@@ -155,7 +178,7 @@ def _text(value: Any, where: str) -> str:
         raise InputError(f"{where} must be a string; got {type(value).__name__} {value!r:.60}.")
     if len(value) > MAX_CHARACTERS:
         raise InputError(
-            f"{where} has {len(value):,} characters, and the limit is {MAX_CHARACTERS:,}. "
+            f"{where} has over {MAX_CHARACTERS:,} characters, which is the limit. "
             "Split it into shorter texts."
         )
     return value

@@ -6,8 +6,10 @@ import json
 import subprocess
 import sys
 import warnings
+import zipfile
 from datetime import datetime, timedelta
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import openpyxl
@@ -19,16 +21,18 @@ import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
+from seqkit.cli import answering
 from seqkit.data import write_records
 from seqkit.data.audio import decoding
 from seqkit.data.audio.clips import ClipReader
 from seqkit.data.clicks.reading import VisitReader
 from seqkit.data.corpus import read_texts
-from seqkit.data.reading import files
+from seqkit.data.reading import files, sheets
 from seqkit.data.reading.numbers import read_numbers
 from seqkit.data.reading.times import from_dates
 from seqkit.data.records import inert
 from seqkit.data.texts import TextOptions, TextReader
+from seqkit.data.timeseries.forecasting import Forecasting
 from seqkit.data.timeseries.layout import Layout
 from seqkit.data.timeseries.series import SeriesReader
 from seqkit.data.translation.pairs import PairReader
@@ -40,6 +44,7 @@ from seqkit.templates import (
     Sentiment,
     SpeechCommands,
     Translation,
+    pyfunc,
 )
 
 pytestmark = [pytest.mark.once, pytest.mark.filterwarnings("error::seqkit.errors.DataWarning")]
@@ -185,9 +190,99 @@ def test_rows_that_are_not_data_are_counted(task):
         assert {each.filename for each in caught} == {__file__}
 
 
-def test_a_text_called_total_is_data():
-    rows = [("text", "label"), ("Fine", "1"), ("Total", "1")]
-    assert TextReader().labelled(delimited("t.csv", rows))[0] == ["Fine", "Total"]
+@pytest.mark.parametrize("last", [("Total", "1"), ("Average", "3")])
+def test_a_text_called_total_is_data(last):
+    rows = [("text", "label"), ("Fine", "1"), last]
+    assert TextReader().labelled(delimited("t.csv", rows))[0] == ["Fine", last[0]]
+
+
+@pytest.mark.parametrize("foot", ["Grand Total,7", "Total:,7\nAverage,3.5\n\nFrom the shop"])
+def test_totals_are_no_class(foot):
+    with pytest.warns(DataWarning):
+        found = TextReader().labelled(text_file("t.csv", f"text,label\na,1\nb,0\n{foot}"))
+    assert found == (["a", "b"], ["1", "0"])
+
+
+def test_a_merged_cell_counts_in_each_row():
+    frame = pd.DataFrame({"session": [1, 1, 2, 2], "step": [0, 1, 0, 1], "item": list("abcd")})
+    frame.set_index(["session", "step"]).to_excel("t.xlsx", startrow=2, startcol=1)
+    assert TASKS["clickstream"][1]("t.xlsx") == [["a", "b"], ["c", "d"]]
+    book = openpyxl.load_workbook(workbook("t.xlsx", Data=[["text"], ["a"], [], ["b"]]))
+    book["Data"]["B1"], book["Data"]["B2"], book["Data"]["B4"] = "label", "x", "y"
+    book["Data"].merge_cells("A2:A3")
+    book.save("t.xlsx")
+    assert TextReader().labelled("t.xlsx") == (["a", "b"], ["x", "y"])
+
+
+def test_an_open_document_sheet():
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    rows = "".join(f"<table:table-row>{cell.format(x)}</table:table-row>" for x in ("text", "007"))
+    with zipfile.ZipFile("t.ods", "w") as file:
+        file.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        file.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        file.writestr("content.xml", f'<table:table table:name="Data">{rows}</table:table>')
+    assert TextReader().unlabelled(Path("t.ods")) == ["007"]
+
+
+def test_a_table_to_answer_is_not_taken_for_texts():
+    read, rows = TextReader().unlabelled, [("text", "label"), ("a", 1), ("b", 0)]
+    Path("new").mkdir()
+    delimited("new/t.csv", rows)
+    assert read([Path("new"), delimited("t.txt", rows, "utf-16", delimiter="\t")]) == list("abab")
+    lines = ["Good acting, content, and music", "No comment, sorry", "Fine, yes"]
+    assert read(text_file("t.txt", "\n".join(lines))) == lines
+    assert read(text_file("t.csv", "\n".join(["text", *lines]))) == lines
+
+
+def test_an_empty_text_keeps_its_row():
+    pd.DataFrame({"text": ["a", "", "b"]}).to_csv("t.csv", index=False)
+    assert TextReader().unlabelled(Path("t.csv")) == ["a", "", "b"]
+    assert PairReader(source_column="text").sources(Path("t.csv")) == ["a", "", "b"]
+
+
+@pytest.mark.parametrize("other", [1, 1.5])
+def test_a_point_beside_hundreds_may_group_digits(other):
+    path = text_file("t.tsv", f"step\ty\tz\n1\t1.250\t{other}\n2\t980\t{other}")
+    with pytest.raises(InputError, match="option decimal"):
+        series(path)
+    assert series(path, decimal="comma")[0][2] == [1250, 980]
+    assert series(path, decimal="point")[0][2] == [1.25, 980]
+
+
+def test_dates_are_not_put_in_order_as_numbers():
+    days = [datetime(2023, 12, 1), datetime(2024, 1, 1), datetime(2024, 2, 1)]
+
+    def read(form):
+        rows = [("date", "y"), *((f"{day:{form}}", 1) for day in days)]
+        return series(delimited("t.csv", rows))[0][1]
+
+    assert read("%m.%Y") == [f"{day:%Y-%m-%d}" for day in days]
+    for form in "%d%m%Y", "%y%m%d", "%d.%m", "%Y.%m":
+        with pytest.raises(InputError, match="in order as numbers"):
+            read(form)
+
+
+def test_dates_that_a_spreadsheet_half_converted():
+    days = [datetime(2024, 11, 1), datetime(2024, 12, 1), "13/01/2024"]
+    with pytest.raises(InputError, match="swapped the days and months"):
+        series(workbook("t.xlsx", Data=rows_of({"date": days, "y": [1, 2, 3]})))
+
+
+def test_rows_below_another_header_are_not_joined():
+    with pytest.raises(InputError, match=r"Row 2 .* another order"):
+        TextReader().labelled(text_file("t.csv", "text,label\na,1\nlabel,text\n0,b\n"))
+    with pytest.raises(InputError, match=r"Row 3 .* another table"):
+        series(text_file("t.csv", "year,north\n2020,1\n2021,2\n\nyear,south\n2022,90\n2023,80\n"))
+
+
+def test_a_series_names_the_columns_and_files_that_it_leaves_out():
+    Path("all").mkdir()
+    text_file("all/b.txt", "step,y\n3,1\n")
+    workbook("all/a.xlsx", Data=[["step", "y"], [1, 5, 7], [2, 6, 8]])
+    with pytest.warns(DataWarning) as caught:
+        assert series("all")[0][2] == [5, 6]
+    files_left, column_left = (str(each.message) for each in caught)
+    assert "b.txt" in files_left and "column 3" in column_left
 
 
 def test_the_sheet_is_found_by_its_columns_or_named():
@@ -219,8 +314,10 @@ def test_other_digits_and_truth_values_are_numbers(cells):
 def test_ids_that_have_been_numbers():
     read = TASKS["clickstream"][1]
     assert read(text_file("a.csv", "session,item\n1.0,7.0\n1,007\n")) == [["7", "007"]]
-    rows = [["session", "item"], [1234567890123456789, "a"]]
-    for path in workbook("a.xlsx", Data=rows), text_file("a.csv", "session,item\n1.23457E+18,a"):
+    paths = [workbook("a.xlsx", Data=[["session", "item"], [1234567890123450, "a"]])]
+    for number, cell in enumerate(["1.23457E+18", "1,23457E+18", "1E+18"]):
+        paths.append(text_file(f"{number}.csv", f"session;item\n{cell};a"))
+    for path in paths:
         with pytest.raises(InputError, match=r"lost digits.*option session_column"):
             read(path)
 
@@ -286,10 +383,27 @@ def test_bad_options(options):
 def test_a_long_line_is_refused_before_its_end_is_read():
     # The archive's end is missing, so a reader that got there would say so instead.
     content = gzip.compress(b"text,label\n" + b"a" * 3 * files.MAX_ROW_BYTES, 1)[:-99]
-    for name, task in {"a.csv": "sentiment", "a.tsv": "translation", "a": "clickstream"}.items():
+    tasks = {"a.csv": "sentiment", "a.tsv": "translation", "a": "clickstream"}
+    for name, task in (tasks | {"a.jsonl": "forecast"}).items():
         Path(f"{name}.gz").write_bytes(content)
         with pytest.raises(InputError, match="line of over 8,000,000 bytes"):
             TASKS[task][1](f"{name}.gz")
+    Path("texts").mkdir()
+    Path("texts/a.txt.gz").write_bytes(content)
+    with pytest.raises(InputError, match="over 1,000,000 characters"):
+        TextReader().unlabelled(Path("texts"))
+
+
+def test_tables_that_are_too_large(monkeypatch):
+    with pytest.raises(InputError, match="limit is 16,384"):
+        TextReader().labelled(text_file("t.csv", "text,label" + "," * 20_000))
+    book = openpyxl.Workbook()
+    book.active["A1"] = book.active["XFD1048576"] = "text"
+    with pytest.raises(InputError, match=r"too large.*stray cell"):
+        TextReader().labelled(written("t.xlsx", book.save))
+    monkeypatch.setattr(sheets, "MAX_UNPACKED_BYTES", 1000)
+    with pytest.raises(InputError, match="unpacks to"):
+        TextReader().labelled("t.xlsx")
 
 
 def test_a_long_clip_is_refused_and_still_streams(monkeypatch):
@@ -410,6 +524,22 @@ def test_answers_keep_their_numbers_and_their_letters():
     )
     assert json.loads(Path("a.json").read_text()) == [json.loads(Path("a.jsonl").read_text())]
     assert json.loads(Path("a.json").read_text()) == records
+
+
+def test_answers_replace_neither_standard_input_nor_the_model(monkeypatch):
+    Path("model").mkdir()
+    with text_file("new.csv", "a").open() as piped:
+        monkeypatch.setattr(sys, "stdin", piped)
+        for out in Path("new.csv"), text_file("model/any.json", "{}"):
+            with pytest.raises(InputError, match="among the inputs"):
+                answering.predict(Path("model"), ["-"], out)
+
+
+def test_a_logged_model_takes_reading_options_but_none_about_files():
+    found = pyfunc.params(SimpleNamespace(preprocessor=Forecasting))
+    defaults = {name: default for name, _, default in found}
+    assert defaults["duplicates"] is None and defaults["anomalies"] is False
+    assert not {"encoding", "separator", "quotes", "sheet", "timezone"} & set(defaults)
 
 
 def test_strings_need_no_table_library():

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 
 TEXT = "string[pyarrow]"
 Row = tuple[str, ...]
-SUMMARY = r"(grand |sub-?)?(totals?|sum|summe|gesamt|average|avg|mean|min|max)(\W.*)?"
+TOTAL, STATISTIC = "(grand |sub-?)?(totals?|sum|summe|gesamt)", "average|avg|mean|min|max"
+SUMMARY = rf"({TOTAL}|{STATISTIC})(\W.*)?"
 
 
 def written(value: Any) -> str:
@@ -40,9 +41,9 @@ def as_text(column: pd.Series) -> pd.Series:
 def as_ids(column: pd.Series, option: str, source: str) -> pd.Series:
     """Like `as_text`. pandas writes the id 7 as 7.0 in a column that has an empty cell."""
     text = as_text(column)
-    if not text.str.contains(".", regex=False).any():
+    if not text.str.contains("[.+]").any():
         return text
-    if (rounded := text.str.fullmatch(r"\d\.\d+[eE]\+\d\d")).any():
+    if (rounded := text.str.fullmatch(r"\d([.,]\d+)?[eE]\+\d\d")).any():
         raise InputError(
             f"The id {text[rounded].iloc[0]} in {source} has lost digits, as long numbers do in a "
             "spreadsheet or as floats. Export the ids again as text, or choose another column "

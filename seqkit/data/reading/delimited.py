@@ -7,6 +7,7 @@ import glob
 import io
 import re
 import tempfile
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
@@ -28,6 +29,7 @@ SEPARATORS = "\t;|,"
 # DuckDB drops all that follows a quote which is never closed. This last row shows whether it has.
 _END = "\x04end"
 _HEAD_ROWS = 200
+MAX_COLUMNS = 16_384
 _NO_QUOTES = "If its quotation marks are just text, set the option quotes=false."
 QUOTE_IT = "Put texts that contain a separator in double quotes, or set the option separator."
 
@@ -53,6 +55,11 @@ def split_cells(
         # One column to spare shows a row that is too long.
         width = max(map(len, _first_rows(head, separator, quote)), default=1) + 1
         width = 1 if separator == NO_SEPARATOR else width
+        if width - 1 > MAX_COLUMNS:
+            raise InputError(
+                f"{source} has a row of {width - 1:,} cells, and the limit is {MAX_COLUMNS:,}. "
+                f"{QUOTE_IT}"
+            )
         try:
             with _database().cursor() as database:
                 # Nothing is left to its guesses, which can drop or change rows.
@@ -138,11 +145,14 @@ def _database() -> Any:
 def _separator(head: str, quote: str, columns: Sequence[Column]) -> str:
     """The one that shows a header with the wanted names, or else that most rows have."""
 
-    def fit(separator: str) -> tuple[int, float]:
+    def fit(separator: str) -> tuple[int, float, bool]:
         rows = _first_rows(head, separator, quote)
         split = [row for row in rows if len(row) > 1 or separator == NO_SEPARATOR]
         named = max((count_named(columns, row) for row in split[:MAX_TITLE_ROWS]), default=0)
-        return named, min(0.5, len(split) / max(1, len(rows)))
+        # In a single column, a text may hold a column's name between commas. Its rows are ragged.
+        widths = Counter(map(len, split)).values()
+        is_even = named > 0 and max(widths) > 0.8 * len(split)
+        return named, min(0.5, len(split) / max(1, len(rows))), is_even
 
     return max([*SEPARATORS, NO_SEPARATOR], key=fit)
 

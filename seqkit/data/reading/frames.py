@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from seqkit.data.reading.files import opened, read_text
+from seqkit.data.reading.files import opened, read_blocks, suffix, with_line_feeds, within_limit
 from seqkit.data.reading.values import is_iterable
 from seqkit.errors import InputError
 
@@ -65,8 +65,11 @@ def json_rows(text: str) -> Iterator[Any]:
 
 
 def read_json(path: Path, encoding: str | None) -> Iterator[Any]:
+    blocks: Iterable[str] = read_blocks(path, encoding)
+    # A whole document is often one line.
+    blocks = blocks if suffix(path) == ".json" else within_limit(blocks, str(path))
     try:
-        yield from json_rows(read_text(path, encoding))
+        yield from json_rows("".join(map(with_line_feeds, blocks)))
     except (json.JSONDecodeError, RecursionError) as error:
         raise InputError(
             f"{path} is neither JSON nor JSON Lines: {error}. Correct or remove that line."

@@ -13,7 +13,7 @@ import numpy as np
 
 from seqkit.data.notices import left_out
 from seqkit.data.reading import frames
-from seqkit.data.reading.cells import SUMMARY, Row, as_text, width_of, written
+from seqkit.data.reading.cells import STATISTIC, TOTAL, Row, as_text, width_of, written
 from seqkit.data.reading.columns import MAX_TITLE_ROWS, Column, count_named
 from seqkit.data.reading.delimited import NO_SEPARATOR, QUOTE_IT, refuse_merged_rows, split_cells
 from seqkit.data.reading.files import read_blocks, suffix
@@ -30,7 +30,7 @@ JSON = (".json", ".jsonl", ".ndjson")
 _PARQUET, _WORKBOOKS = (".parquet", ".pq"), (".xlsx", ".xlsm", ".xls", ".ods")
 #: The formats that are not lines of cells.
 STRUCTURED = (*JSON, *_PARQUET, *_WORKBOOKS)
-_TOP_ROWS = 200
+_TOP_ROWS, _FOOT_ROWS = 200, 5
 
 
 @dataclass(frozen=True)
@@ -123,9 +123,11 @@ class Grid:
         cells = cells.iloc[:, : len(names)]
         left_out(header or 0, self.source, "above its header")
         # Files that were joined end to end repeat their header.
-        if len(names) > 1 and any(names) and (again := _rows_like(cells, names)).any():
+        if len(names) > 1 and any(names):
+            again = _rows_like(cells, names)
             left_out(again.sum(), self.source, "for repeating its header")
             cells = _taken(cells, np.flatnonzero(~again))
+            _refuse_other_order(cells, names, self.source)
         if self.separator != NO_SEPARATOR:
             refuse_merged_rows(cells, self.separator, self.source)
         return Table(list(names), cells, self.source, self.separator)
@@ -148,9 +150,16 @@ def typed_table(data: Any, options: FileOptions) -> Table | None:
 
 
 def read_table(
-    data: Any, columns: Sequence[Column], options: FileOptions, needs_header: bool = True
+    data: Any,
+    columns: Sequence[Column],
+    options: FileOptions,
+    needs_header: bool = True,
+    keep_blank: bool = False,
 ) -> Table:
-    """A file or a frame. A file's header is the row at its top that names the most `columns`."""
+    """A file or a frame. A file's header is the row at its top that names the most `columns`.
+
+    With `keep_blank`, a blank row in a table of one column is an empty cell.
+    """
     if table := typed_table(data, options):
         return table
     grid = Grid.of_file(Path(data), columns, options)
@@ -167,22 +176,42 @@ def read_table(
     for column in columns:
         if not column.matches(top[header]):
             column.find(top[header], grid.source)  # Its error says more than any about the rows.
-    return _without_total(grid.table(header))
+    if width_of(top[header]) == 1:
+        return grid.table(header, keep_blank)
+    return _without_totals(grid.table(header))
 
 
-def _without_total(table: Table) -> Table:
-    """Drops a last row such as "Total,,1250". A text "Total" has a label that others have too."""
-    if len(table.cells) < 2 or len(table.names) < 2:
-        return table
-    above, last = table.cells.iloc[:-1], as_text(table.cells.iloc[-1])
-    first, *sums = [cell for cell in last if cell]
-    if not (re.fullmatch(SUMMARY, first, re.IGNORECASE) and first.rstrip(":").isalpha()):
-        return table
-    is_new = not any(above[at].eq(cell).any() for at, cell in last.items() if cell)
-    if not (is_new and all(map(looks_numeric, sums))):
-        return table
-    left_out(1, table.source, "as a total")
-    return replace(table, cells=above)
+def _without_totals(table: Table) -> Table:
+    """Drops last rows such as "Total,,1250". A text "Total" has a label that others have too."""
+    cells, totals = table.cells, []
+    for at in range(len(cells) - 1, max(0, len(cells) - 1 - _FOOT_ROWS), -1):
+        row = as_text(cells.iloc[at])
+        first, *sums = [cell for cell in row if cell]
+        above = (cells[place].iloc[:at].eq(cell) for place, cell in row.items() if cell)
+        if _is_total(first, sums) and not any(same.any() for same in above):
+            totals.append(at)
+        elif sums:  # A remark, which has one cell, may follow the totals.
+            break
+    left_out(len(totals), table.source, "as a total")
+    return replace(table, cells=_taken(cells, np.delete(np.arange(len(cells)), totals)))
+
+
+def _is_total(name: str, sums: list[str]) -> bool:
+    """Beside a whole number, "Average" is as likely a review, and "Max" a visitor."""
+    names = f"{TOTAL}|{STATISTIC}" if re.search(r"[.,]\d", " ".join(sums)) else TOTAL
+    return bool(re.fullmatch(f"({names}):?", name, re.IGNORECASE)) and all(map(looks_numeric, sums))
+
+
+def _refuse_other_order(cells: pd.DataFrame, names: Row, source: str) -> None:
+    """Files that were joined may have the same columns in different places."""
+    if not (suspect := cells[0].isin([name for name in names if name]).to_numpy(bool)).any():
+        return
+    for number, *row in cells[suspect].fillna("").itertuples(name=None):
+        if sorted(map(str.strip, row)) == sorted(names):
+            raise InputError(
+                f"Row {number + 1} of {source} repeats its header in another order: {row!r:.120}. "
+                "Give the joined files separately."
+            )
 
 
 def _rows_like(cells: pd.DataFrame, row: Row) -> np.ndarray:

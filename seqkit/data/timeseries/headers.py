@@ -32,6 +32,8 @@ def read_measurements(
     table = grid.table(header)
     if header is None and grid.top[0][: len(table.names)] == _counted(len(table.names)):
         _warn_of_count(table.source)
+    if header is not None:
+        _warn_of_unnamed(grid.top[header:], table.source)
     return table
 
 
@@ -81,6 +83,14 @@ def _warn_of_count(source: str) -> None:
         f"The first row of {source} counts from 0, and is read as data. If it holds the names "
         "that pandas gave the columns, remove it or write real names."
     )
+
+
+def _warn_of_unnamed(rows: list[Row], source: str) -> None:
+    """Those before the first name are an index."""
+    start = next(at for at, name in enumerate(rows[0]) if name)
+    for at, (name, *cells) in enumerate(zip(*rows, strict=True)):
+        if at > start and not name and 2 * sum(map(looks_numeric, cells)) > len(cells):
+            warn(f"Left out column {at + 1} of {source}, which holds numbers and has no name.")
 
 
 def _is_data(row: Row) -> bool:

@@ -96,6 +96,7 @@ def measure(
             f"read: {cell!r:.60}. Write it as 2024-01-31 14:30, remove the row, or choose another "
             "column with the option time_column."
         )
+    _refuse_second_table(frame, time_at, names, rows, source)
     for n in kept:
         if (bad := rows & (wrong[n] | np.isinf(numbers[n]))).any():
             raise InputError(
@@ -147,6 +148,19 @@ def _refuse_times_across(names: list[str], source: str) -> None:
             "each. Transpose it, or melt it into the columns series, time and value. If these are "
             "variables after all, list them in the option value_columns."
         )
+
+
+def _refuse_second_table(
+    frame: pd.DataFrame, time_at: list[int], names: list[str], rows: np.ndarray, source: str
+) -> None:
+    """Below another header, the same columns hold other variables."""
+    between = ~rows & np.maximum.accumulate(rows) & np.maximum.accumulate(rows[::-1])[::-1]
+    for at in time_at[:1]:
+        if names[at] and (again := as_text(frame[at][between]) == names[at]).any():
+            raise InputError(
+                f"Row {again.idxmax() + 1} of {source} begins another table, with a different "
+                "header. Save each table in a file of its own."
+            )
 
 
 def _without_summaries(frame: pd.DataFrame, time_at: list[int], source: str) -> pd.DataFrame:

@@ -14,7 +14,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from seqkit.data.notices import warn
+from seqkit.data.notices import report, warn
 from seqkit.data.reading.files import is_hidden
 from seqkit.data.reading.numbers import looks_numeric
 from seqkit.data.reading.options import FileOptions
@@ -209,7 +209,10 @@ def _tables(source: Any, layout: Layout) -> Iterator[tuple[str, Table | np.ndarr
         path = Path(source)
         files = [path]
         if os.path.isdir(path):
-            files = sorted(f for f in path.iterdir() if is_table(f) and not is_hidden(f.name))
+            shown = sorted(file for file in path.iterdir() if not is_hidden(file.name))
+            files = list(filter(is_table, shown))
+            others = [str(f) for f in shown if not is_table(f) and f.stem.upper() != "README"]
+            report(others if files else [], "Left out, since their names are not those of tables")
         if not files:
             raise InputError(f"The folder {path} has no tables, such as CSV files. Give a table.")
         for file in files:

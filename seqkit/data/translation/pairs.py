@@ -142,7 +142,7 @@ class PairReader(PairOptions):
         """Numbers count the columns, unless the table has the usual names."""
         numbers = list(map(tabs.column_number, columns))
         wanted = [replace(column, chosen=None) for column in columns] if all(numbers) else columns
-        table = read_table(data, wanted, self, needs_header=not all(numbers))
+        table = read_table(data, wanted, self, needs_header=not all(numbers), keep_blank=True)
         fits = all(numbers) and max(numbers) <= len(table.names)
         by_number = fits and not all(column.matches(table.names) for column in wanted)
         chosen: list[Any] = [number - 1 for number in numbers] if by_number else wanted

@@ -249,6 +249,20 @@ def test_a_point_beside_hundreds_may_group_digits(other):
     assert series(path, decimal="point")[0][2] == [1.25, 980]
 
 
+def test_a_remembered_decimal_comma_does_not_hold_between_commas():
+    reader, _ = SeriesReader().learn(text_file("a.csv", "step;y\n1;1,5\n2;2,5\n"))
+    reader = SeriesReader.from_config(reader.get_config())
+    for separator, expected in {";": [1234, 5678], ",": [1.234, 5.678]}.items():
+        path = delimited("b.csv", [("step", "y"), (1, 1.234), (2, 5.678)], delimiter=separator)
+        assert reader.read(path)[0].values[:, 0].tolist() == expected
+
+
+def test_a_note_beside_a_sheet_s_table_is_no_row():
+    rows = [["id", "text"], [1, "a", None, "Check"], [2, "b"], [None, None, None, "By the shop"]]
+    with pytest.warns(DataWarning, match="1 row .* only a note"):
+        assert TextReader().unlabelled(workbook("t.xlsx", Data=rows)) == ["a", "b"]
+
+
 def test_dates_are_not_put_in_order_as_numbers():
     days = [datetime(2023, 12, 1), datetime(2024, 1, 1), datetime(2024, 2, 1)]
 
@@ -423,6 +437,8 @@ def test_a_table_s_clips_lie_beside_it():
         path = delimited("corpus/t.csv", [("File", "Command"), (cell, "yes")])
         assert clips(path) == [(str(Path("corpus/yes/1.wav")), "yes", None)]
         assert [audio.name for audio in ClipReader().unlabelled(path)] == [clips(path)[0][0]]
+    with pytest.raises(InputError, match=r"Row 2 of t\.csv names no clip"):
+        clips(text_file("t.csv", "path,label\na.wav,yes\n,no\n"))
 
 
 @given(

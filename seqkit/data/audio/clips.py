@@ -237,10 +237,12 @@ def _paths(table: Table, column: Column | int, data: Any) -> list[Any]:
     if not is_path(data):
         return table.values(column)
     paths = [str(cell or "").strip().replace("\\", "/") for cell in table.values(column)]
+    if "" in paths:
+        raise InputError(f"Row {paths.index('') + 1} of {data} names no clip. Fill or remove it.")
     folder = Path(data).parent
     if not any((folder / path).is_file() for path in paths) and any(map(os.path.isfile, paths)):
         folder = Path()
-    return [str(folder / path) if path else None for path in paths]
+    return [str(folder / path) for path in paths]
 
 
 def _audio_files(folders: list[Path]) -> list[list[Path]]:

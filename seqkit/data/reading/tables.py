@@ -112,15 +112,19 @@ class Grid:
         rows = self.filled[start:]
         rows = np.arange(rows[0], rows[-1] + 1) if keep_blank and len(rows) else rows
         cells = _taken(self.cells, rows)
-        beyond = cells.iloc[:, len(names) :]
+        fits = _rows_like(cells.iloc[:, len(names) :], ())
         # In a sheet nothing can have slipped, and a column without a name is a margin note.
-        if self.separator != NO_SEPARATOR and not (fits := _rows_like(beyond, ())).all():
+        if self.separator != NO_SEPARATOR and not fits.all():
             row = tuple(cells.iloc[fits.argmin()].dropna())
             raise InputError(
                 f"Row {fits.argmin() + 1} of {self.source} has more cells than the header's "
                 f"{len(names)}: {row!r:.120}. {QUOTE_IT}"
             )
         cells = cells.iloc[:, : len(names)]
+        if not fits.all() and not keep_blank:
+            noted = _rows_like(cells, ())
+            left_out(noted.sum(), self.source, "for holding only a note beside the table")
+            cells = _taken(cells, np.flatnonzero(~noted))
         left_out(header or 0, self.source, "above its header")
         # Files that were joined end to end repeat their header.
         if len(names) > 1 and any(names):

@@ -38,6 +38,7 @@ class Measurements:
     variables: list[str]
     values: np.ndarray
     layout: Layout
+    mark: str | None = None
 
 
 def as_table(values: Any) -> Table:
@@ -48,22 +49,31 @@ def as_table(values: Any) -> Table:
 
 
 def measure(
-    table: Table | np.ndarray, source: str, layout: Layout, wanted: list[str] | None
+    table: Table | np.ndarray,
+    source: str,
+    layout: Layout,
+    wanted: list[str] | None,
+    mark: str | None,
 ) -> Measurements:
-    """Reads a table. `wanted` are the variables of a trained model, and None before training."""
+    """Reads a table. `wanted` are the variables of a trained model, and None before training.
+
+    `mark` is the decimal mark that earlier tables proved.
+    """
     if isinstance(table, np.ndarray):
         if wanted and (plain := _plain_array(table, source, layout, wanted)):
             return plain
         table = as_table(table)
     table = replace(table, cells=table.cells.infer_objects(), source=source)
     names, separator = table.names, table.separator
+    # A decimal comma that was seen elsewhere must not make 1.234 a thousand between commas.
+    decimal = _MARKS[layout.decimal] or (None if mark == separator else mark)
     time_at = find_time(table, layout.time_column)
     if not (wanted or layout.value_columns or any(names[at] for at in time_at)):
         _refuse_times_across(names, source)
     frame = _without_summaries(table.cells, time_at, source)
     if frame.empty or frame.isna().all(axis=None):
         raise InputError(f"{source} has no rows of data. Add some below its header.")
-    times, day_first = _times(replace(table, cells=frame), time_at, layout)
+    times, day_first = _times(replace(table, cells=frame), time_at, layout.day_first, decimal)
     id_at = _find_ids(frame, names, time_at, times, layout, wanted is None, source)
     chosen = find_all(layout.value_columns, "value_columns", names, source) if not wanted else []
     aside = {*time_at, *id_at}
@@ -74,7 +84,7 @@ def measure(
     known = [at for name in wanted or [] for at in places_of(name, names) if at not in time_at]
     places = chosen or [at for at in frame if at not in aside or at in known]
     columns = [frame[at].rename(names[at]) for at in places]
-    numbers, wrong, mark = read_numbers(columns, _MARKS[layout.decimal], separator, source)
+    numbers, wrong, proven = read_numbers(columns, decimal, separator, source)
 
     numeric = [n for n, values in enumerate(numbers) if (~np.isnan(values)).sum() > wrong[n].sum()]
     found = [names[at] or str(n) for n, at in enumerate(places)]
@@ -107,10 +117,9 @@ def measure(
             )
     left_out(int((~rows).sum()), source, "for having neither a time nor a number")
     ids = _read_ids(frame[rows], id_at, source)
-    decimal = layout.decimal or {".": "point", ",": "comma", None: None}[mark]
-    layout = replace(layout, day_first=day_first, decimal=decimal)
+    layout = replace(layout, day_first=day_first)
     variables = wanted or [found[n] for n in kept]
-    return Measurements(times[rows], ids, variables, values[rows], layout)
+    return Measurements(times[rows], ids, variables, values[rows], layout, proven)
 
 
 def _plain_array(
@@ -128,15 +137,17 @@ def _plain_array(
     )
 
 
-def _times(table: Table, at: list[int], layout: Layout) -> tuple[Times, bool | None]:
+def _times(
+    table: Table, at: list[int], day_first: bool | None, decimal: str | None
+) -> tuple[Times, bool | None]:
     if at:
-        return read_times(table, at, layout.day_first, _MARKS[layout.decimal])
+        return read_times(table, at, day_first, decimal)
     if any(table.names) and table.separator:
         warn(
             f"{table.source} has no column of times, so its rows are taken as consecutive steps. "
             "If it has one, name it with the option time_column."
         )
-    return Times.of(np.arange(len(table.cells)), "row"), layout.day_first
+    return Times.of(np.arange(len(table.cells)), "row"), day_first
 
 
 def _refuse_times_across(names: list[str], source: str) -> None:

@@ -92,12 +92,13 @@ class Series:
 
 @dataclass(frozen=True)
 class SeriesReader:
-    """Reads series from any supported source. Training fills in `variables` and `clock`."""
+    """Reads series from any supported source. Training fills in the fields after `step`."""
 
     layout: Layout = field(default_factory=Layout)
     step: str | None = None
     variables: list[str] | None = None
     clock: Clock | None = None
+    mark: str | None = None
 
     def for_files(self, config: FileOptions | None = None) -> Self:
         return replace(self, layout=self.layout.for_files(config))
@@ -130,8 +131,9 @@ class SeriesReader:
         stems = [Path(name).name.split(".")[0] if name else "" for name, _ in tables]
         for number, (path, cells) in enumerate(tables):
             source = path or ("the data" if len(tables) == 1 else f"input {number + 1}")
-            table = measure(cells, source, reader.layout, reader.variables)
-            reader = replace(reader, layout=table.layout, variables=table.variables)
+            table = measure(cells, source, reader.layout, reader.variables, reader.mark)
+            mark = reader.mark or table.mark
+            reader = replace(reader, layout=table.layout, variables=table.variables, mark=mark)
             name = stems[number] if len(set(stems)) == len(stems) else path
             whole = Series(name or str(number), False, table.times, table.values)
             if table.ids is None:

@@ -1,5 +1,6 @@
 """Finds out, before any conversion, whether a model can take one step at a time."""
 
+import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -83,7 +84,9 @@ def compare(model: keras.Model, steps: Iterable[Any], whole: Probe) -> list[bool
     except Exception as error:  # A layer that needs its whole sequence may raise anything.
         if "initial_state" in str(error).partition("Arguments received")[0]:
             raise Obstacle("a recurrent layer is given an initial_state") from error
-        raise mixes from error
+        cause = str(error).partition("Arguments received")[0].strip().rpartition("\n")[2]
+        cause = re.sub(r"\x1b\[\d+m", "", cause)
+        raise Obstacle(f"{mixes} (a single step fails with {cause:.200})") from error
     timed = []
     for wanted, response, *parts in zip(whole.outputs, whole.responses, *found, strict=True):
         timed.append(parts[-1].shape != wanted.shape)
@@ -107,7 +110,7 @@ class _Step(keras.Model):
     """One compiled step. Without a state, it is the first."""
 
     def __init__(self, model: keras.Model) -> None:
-        super().__init__(autocast=False)
+        super().__init__(autocast=False, name="step")
         self.model, self.built, self.jit_compile = model, True, model.jit_compile
 
     def call(self, given: dict[str, Any]) -> Any:

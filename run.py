@@ -19,11 +19,13 @@ ROOT = Path(__file__).resolve().parent
 VENV = Path(os.environ.get("SEQKIT_VENV", ROOT / ".venv")).resolve()
 PYTHON = str(VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python"))
 
-# The tests run on the torch release that the benchmarks use.
-TEST_TORCH = "torch==2.13.0"
+# The tests run on the releases that the benchmarks use.
+TEST_TORCH, TEST_JAX = "torch==2.13.0", "jax==0.10.2"
 OLDEST_KERAS = "keras==3.15.1"
-#: JAX also runs the tests that are marked `once`, so its suite is cut in two.
-TASKS = [f"tests/{name}" for name in ("clickstream", "speech", "templates", "translation")]
+#: torch compiles nothing, so it also runs the tests that are marked `once`, in two suites.
+TASKS = [
+    f"tests/{name}" for name in ("clickstream", "forecast", "speech", "templates", "translation")
+]
 #: Where Keras releases differ in ways that matter here: masks, saving and private names.
 ON_OLDEST_KERAS = [
     "tests/recurrent/test_padding.py",
@@ -31,7 +33,7 @@ ON_OLDEST_KERAS = [
     "tests/recurrent/test_saving.py",
     "tests/recurrent/test_state_and_dropout.py",
     "tests/templates/test_sentiment.py",
-    "tests/export/test_models.py",
+    "tests/export/test_streams.py",
     "tests/training",
     "tests/clipping/test_optimizers.py",
 ]
@@ -57,18 +59,21 @@ def test() -> int:
     # uv is much faster, but only pip follows a machine's setting for where a CPU-only torch is.
     install("--no-deps", "uv", TEST_TORCH)
     extras = "jax,torch,tensorflow,export,micro,dev"
-    install("--editable", f"{ROOT}[{extras}]", TEST_TORCH, installer=("uv", "pip"))
+    install("--editable", f"{ROOT}[{extras}]", TEST_TORCH, TEST_JAX, installer=("uv", "pip"))
     oldest = VENV / OLDEST_KERAS.replace("==", "-")
     if not oldest.exists():
         install("--no-deps", "--target", str(oldest), OLDEST_KERAS)
-    each, plain = ["-m", "not once and not converts"], ["-m", "not converts"]
+    each, older = ["-m", "not once"], {"PYTHONPATH": str(oldest)}
     on = {name: {"KERAS_BACKEND": name} for name in ("jax", "tensorflow", "torch")}
+    # Most of JAX's time here is compilation, and its older code generator is the quicker.
+    on["jax"]["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
     suites = [
-        ("jax: the rest", on["jax"], [*plain, *(f"--ignore={folder}" for folder in TASKS)]),
-        ("torch", on["torch"], ["-m", "not once"]),
-        ("jax: tasks", on["jax"], plain + TASKS),
+        ("torch: the rest", on["torch"], [f"--ignore={folder}" for folder in TASKS]),
+        ("jax", on["jax"], each),
+        ("torch: tasks", on["torch"], TASKS),
         ("tensorflow", on["tensorflow"], each),
-        (OLDEST_KERAS, on["jax"] | {"PYTHONPATH": str(oldest)}, each + ON_OLDEST_KERAS),
+        (f"{OLDEST_KERAS} on torch", on["torch"] | older, each + ON_OLDEST_KERAS),
+        (f"{OLDEST_KERAS} on jax", on["jax"] | older, [*each, "tests/training/test_checkpoint.py"]),
     ]
     print(f"Running {len(suites)} suites. Each prints when it ends.", flush=True)
     with ThreadPoolExecutor(os.cpu_count()) as pool:

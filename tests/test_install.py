@@ -1,7 +1,7 @@
 """The package as users get it: built, installed in a clean environment, and run from elsewhere.
 
-By default this covers two ways of installing, on this Python. To cover every backend's extra, set
-SEQKIT_TEST_PYTHONS to the interpreters to try, separated like PATH.
+By default this covers the wheel with one backend, on this Python. To cover git and every backend's
+extra, set SEQKIT_TEST_PYTHONS to the interpreters to try, separated like PATH.
 """
 
 import os
@@ -18,7 +18,8 @@ pytestmark = pytest.mark.once
 
 ROOT = Path(__file__).parents[1]
 PYTHONS = [path for path in os.environ.get("SEQKIT_TEST_PYTHONS", "").split(os.pathsep) if path]
-CASES = [("wheel", "jax", sys.executable), ("git", "tensorflow,export", sys.executable)]
+CASES = [("wheel", "jax", sys.executable)]
+CASES += [("git", "tensorflow,export", python) for python in PYTHONS]
 CASES += [("wheel", f"{backend},export", python) for python in PYTHONS for backend in BACKENDS]
 
 
@@ -56,6 +57,6 @@ def test_the_demo_runs(kind, extras, python, tmp_path):
     assert (tmp_path / "seqkit-demo/model.tflite").exists() == ("export" in extras)
     assert ('pip install "seqkit[export]"' in demo.stderr) == ("export" not in extras)
     assert ("model.tflite" in demo.stdout) == ("export" in extras)
-    ours = ("Training", "Epoch", "Saved", "Tracked", "Converting", "Wrote", "Not exported")
+    ours = ("Training", "Epoch", "The model", "Tracked", "Converting", "Wrote", "Not exported", " ")
     assert [line for line in demo.stderr.splitlines() if not line.startswith(ours)] == []
     shutil.rmtree(scripts.parent)

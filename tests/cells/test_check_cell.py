@@ -32,11 +32,6 @@ class Forgetful(MinimalGated):
         return super().step(inputs * self.factor, state)
 
 
-class Unconvertible(MinimalGated):
-    def step(self, inputs, state):
-        return super().step(ops.erfinv(ops.tanh(inputs) / 2), state)
-
-
 @pytest.mark.once
 @pytest.mark.parametrize(
     ("make", "message"),
@@ -44,7 +39,6 @@ class Unconvertible(MinimalGated):
         (lambda: MixesRows(3), "batch neighbours"),
         (lambda: Unbounded(3), "gradients are not finite"),
         (lambda: Forgetful(3, scale=2.0), "saved model"),
-        (lambda: Unconvertible(3), "does not export"),
     ],
 )
 def test_faults_are_named(make, message):

@@ -354,4 +354,4 @@ def test_a_log_goes_through_a_subclass_and_bpr_max_to_a_saved_model(command):
     recent = np.int32([[[2, 0, 0, 0], [1, 2, 0, 0], [2, 1, 2, 0]]])
     expected = task.model.predict_on_batch(recent)
     task.model.get_layer("items").is_constant = True
-    np.testing.assert_allclose(numpy(task.model(recent)), expected, atol=1e-5)
+    np.testing.assert_allclose(numpy(task.model(recent))[0], expected, atol=1e-5)

@@ -17,7 +17,7 @@ from seqkit.export.flatbuffer import File
 from seqkit.templates import Clickstream
 from seqkit.testing import check_file
 
-pytestmark = pytest.mark.converts
+pytestmark = pytest.mark.once
 SAMPLE = Clickstream.sample()
 RENAMED = {"mug": 7, "tray": "007", "bell": "日本🙂", "flash": "a\0b", "capo": "a"}
 KINDS, WIDTH = ("none", "dynamic", "int8"), len("camera-insurance") + 1

@@ -32,6 +32,7 @@ def tokenizer():
 def reference(vocabulary, text):
     """The documented rule, by brute force."""
     text = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
+    text = text.replace("\0", "")
     spaced = "".join(f" {c} " if c in string.punctuation else c for c in text)
     ids = []
     for word in spaced.encode().split():

@@ -16,6 +16,8 @@ from seqkit.export import to_tflite
 from seqkit.export.network import Network
 from seqkit.layers import GRU, LSTM, Bidirectional, SimpleRNN
 
+pytestmark = pytest.mark.once
+
 
 def squash(x):
     return x / (1 + ops.abs(x))
@@ -145,7 +147,6 @@ def test_other_files_are_refused(report, tmp_path):
         runtime.load(tmp_path / "missing.tflite")
 
 
-@pytest.mark.once
 def test_several_signatures_share_their_weights_and_one_step_needs_no_loop():
     layer = seqkit.layers.GRU(128, return_sequences=True)
     models = {

@@ -22,7 +22,7 @@ from seqkit.templates import Forecast
 from seqkit.templates.forecast.scaler import scaled
 from seqkit.testing import check_file
 
-pytestmark = [pytest.mark.converts, pytest.mark.filterwarnings("ignore::UserWarning")]
+pytestmark = [pytest.mark.once, pytest.mark.filterwarnings("ignore::UserWarning")]
 TABLE = pd.DataFrame(Forecast.sample().test[0])
 LOAD = TABLE["load"].to_numpy()
 KINDS, UNITS = ("none", "dynamic", "int8"), {"0": 1.0, "tiny": 1e-20, "huge": 1e20}

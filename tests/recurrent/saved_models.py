@@ -23,14 +23,15 @@ def every_cell_plain_stacked_and_bidirectional():
     embedded = keras.layers.Embedding(7, 3, mask_zero=True, embeddings_initializer="he_normal")(ids)
     outputs = []
     for kind in KINDS:
-        outputs += [kind(3)(embedded), kind(3)(kind(3, return_sequences=True)(embedded))]
-        outputs.append(Bidirectional(kind(3))(embedded))
+        plain = kind(3, return_sequences=True)(embedded)
+        outputs += [plain[:, 1], Bidirectional(kind(3))(plain)]
     return keras.Model(ids, keras.ops.concatenate(outputs, axis=-1))
 
 
 if __name__ == "__main__":
     backend = keras.backend.backend()
-    models = {path.stem: keras.saving.load_model(path) for path in Path().glob("*.keras")}
+    new = (p for p in Path().glob("*.keras") if not Path(f"{p.stem} on {backend}.npy").exists())
+    models = {path.stem: keras.saving.load_model(path) for path in new}
     if sys.argv[1] == "save":
         models[backend] = every_cell_plain_stacked_and_bidirectional()
         models[backend].save(f"{backend}.keras")

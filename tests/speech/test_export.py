@@ -25,7 +25,7 @@ from seqkit.templates.speech import streaming
 from seqkit.templates.speech.sample import RATE, hum
 from seqkit.testing import check_file
 
-pytestmark = pytest.mark.converts
+pytestmark = pytest.mark.once
 SAMPLE = SpeechCommands.sample()
 COMMANDS, STRIDE = ["up", "down", "hop"], 640
 KINDS = ("none", "dynamic", "int8", "micro none", "micro int8")

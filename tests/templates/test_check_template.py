@@ -102,5 +102,5 @@ def test_a_file_that_lacks_an_override_is_caught():
         def run(self, batch):
             return super().run(batch) + 1
 
-    with pytest.raises(AssertionError, match="own `run` may change the answers"):
+    with pytest.raises(AssertionError, match=r"the file answers differently\.\nGot"):
         check_template(Shifted)

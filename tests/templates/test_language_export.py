@@ -19,7 +19,7 @@ from seqkit.templates import LanguageModel
 from seqkit.templates.language_model.signatures import signatures
 from seqkit.testing import check_file
 
-pytestmark = pytest.mark.converts
+pytestmark = pytest.mark.once
 (LINES,) = LanguageModel.sample().test
 CORPUS = "the then theme thé, a an <unk> wąs 日本 日本語 🙂 e\u200be |:D2\tdA:|\n" * 2
 KINDS = {name: kind.learn(CORPUS, 400) for name, kind in VOCABULARIES.items()}

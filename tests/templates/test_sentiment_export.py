@@ -18,7 +18,7 @@ from seqkit.errors import ExportError, InputError, SeqkitError
 from seqkit.templates import Sentiment
 from seqkit.testing import check_file
 
-pytestmark = pytest.mark.converts
+pytestmark = pytest.mark.once
 SAMPLE = Sentiment.sample()
 TEXTS = ["", "The FOOD was\tWonderful!", "naïve ＡＷＦＵＬ 日本語 🙂", "The film was poor. " * 600]
 

@@ -17,7 +17,7 @@ from seqkit.layers.tied import tied_embedding
 from seqkit.templates import Translation
 from seqkit.testing import check_file
 
-pytestmark = pytest.mark.converts
+pytestmark = pytest.mark.once
 (TEST,) = Translation.sample().test
 SOURCES = [source for source, _ in TEST]
 

@@ -152,6 +152,7 @@ def test_folders_above_the_labels_are_refused(tmp_path, folders, message):
         (b"words,label\na,b\n", r"no column 'text'.*'words'.*text_column"),
         (b"text,Text,label\na,b,c\n", "several columns"),
         (b"text,label\na,1\nb, c,0\nd,1\n", "Row 2 .* more cells"),
+        (b"text,label,note\na,1,\nb, c,0,\nd,1,\n", "Row 2 .* more cells"),
         (b"text,label\na,1\nb\nd,#N/A\n", "2 of the 3 rows .* lack a label, such as row 2"),
         (b'text,label\na,1\n"b,0\nd,1\n', "paired quotes"),
         (b'text,label\na,1\n"b" c,0\nd,1\n', "Line 3 .* paired quotes"),
@@ -164,6 +165,15 @@ def test_bad_tables_are_refused_with_the_cause(tmp_path, content, message):
     (tmp_path / "a.csv").write_bytes(content)
     with pytest.raises(InputError, match=message):
         read(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["text,label\na,1\nb,0,\n", "text,label,note\na,1,,\nb,0,x,\n", "text,label,\na,1\nb,0,\n"],
+)
+def test_a_spare_separator_that_moves_nothing_is_passed_over(content):
+    Path("a.csv").write_text(content)
+    assert read("a.csv") == (["a", "b"], ["1", "0"])
 
 
 def test_a_cut_off_archive_is_refused(tmp_path):

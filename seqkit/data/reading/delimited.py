@@ -14,6 +14,8 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from seqkit.data.reading.columns import MAX_TITLE_ROWS, Column, count_named
 from seqkit.data.reading.files import MAX_ROW_BYTES, with_line_feeds, within_limit
 from seqkit.data.reading.options import FileOptions
@@ -28,6 +30,7 @@ NO_SEPARATOR = "\x1f"
 SEPARATORS = "\t;|,"
 # DuckDB drops all that follows a quote which is never closed. This last row shows whether it has.
 _END = "\x04end"
+_NEVER = "\x04null"
 _HEAD_ROWS = 200
 MAX_COLUMNS = 16_384
 _NO_QUOTES = "If its quotation marks are just text, set the option quotes=false."
@@ -36,11 +39,15 @@ QUOTE_IT = "Put texts that contain a separator in double quotes, or set the opti
 
 def split_cells(
     blocks: Iterable[str], source: str, columns: Sequence[Column], options: FileOptions
-) -> tuple[pd.DataFrame, str]:
-    """Every row's cells, and the separator. `columns` are those that a header may name."""
+) -> tuple[pd.DataFrame, str, np.ndarray]:
+    """Every row's cells, the separator, and how many cells each row spells out, empty ones too.
+
+    `columns` are those that a header may name.
+    """
     import duckdb
     import pandas as pd
     import pyarrow as pa
+    import pyarrow.compute as pc
 
     quote = '"' if options.quotes else ""
     with tempfile.TemporaryDirectory() as folder:
@@ -72,6 +79,8 @@ def split_cells(
                     quotechar=quote,
                     escapechar=quote,
                     null_padding=True,
+                    # This tells an empty cell from padding. A lone column would lose its blanks.
+                    na_values=[_NEVER if width > 1 else ""],
                     parallel=False,
                     hive_partitioning=False,
                     max_line_size=MAX_ROW_BYTES,
@@ -84,8 +93,14 @@ def split_cells(
             f"{source} does not have paired quotes: one that opens after its first {len(table):,} "
             f"rows is never closed. {_NO_QUOTES}"
         )
-    cells = table[:-1].to_pandas(types_mapper={pa.string(): pd.StringDtype("pyarrow")}.get)
-    return cells.set_axis(range(width), axis=1), separator
+    table, lengths = table[:-1], np.zeros(len(table) - 1, np.int16)
+    for column in table.columns:
+        lengths += column.is_valid().to_numpy()
+    table = pa.table(
+        [pc.if_else(pc.equal(c, ""), None, c) for c in table.columns], table.schema.names
+    )
+    cells = table.to_pandas(types_mapper={pa.string(): pd.StringDtype("pyarrow")}.get)
+    return cells.set_axis(range(width), axis=1), separator, lengths
 
 
 def refuse_merged_rows(cells: pd.DataFrame, separator: str, source: str) -> None:

@@ -72,18 +72,23 @@ class Table:
 
 @dataclass(frozen=True)
 class Grid:
-    """All the rows of a CSV file or a sheet, as text, before its header is known."""
+    """All the rows of a CSV file or a sheet, as text, before its header is known.
+
+    Attributes:
+        lengths: In a CSV file, the number of cells that each row spells out.
+    """
 
     cells: pd.DataFrame
     source: str
     separator: str
+    lengths: np.ndarray | None = None
 
     @classmethod
     def of_text(
         cls, blocks: Iterable[str], source: str, columns: Sequence[Column], options: FileOptions
     ) -> Self:
-        cells, separator = split_cells(blocks, source, columns, options)
-        return cls(cells, source, separator)
+        cells, separator, lengths = split_cells(blocks, source, columns, options)
+        return cls(cells, source, separator, lengths)
 
     @classmethod
     def of_file(cls, path: Path, columns: Sequence[Column], options: FileOptions) -> Self:
@@ -113,6 +118,9 @@ class Grid:
         rows = np.arange(rows[0], rows[-1] + 1) if keep_blank and len(rows) else rows
         cells = _taken(self.cells, rows)
         fits = _rows_like(cells.iloc[:, len(names) :], ())
+        if header is not None and self.lengths is not None:
+            longer = self.lengths[rows] > self.lengths[self.filled[header]]
+            fits &= ~_slipped(cells.iloc[:, len(names) - 1], longer)
         # In a sheet nothing can have slipped, and a column without a name is a margin note.
         if self.separator != NO_SEPARATOR and not fits.all():
             row = tuple(cells.iloc[fits.argmin()].dropna())
@@ -204,6 +212,13 @@ def _is_total(name: str, sums: list[str]) -> bool:
     """Beside a whole number, "Average" is as likely a review, and "Max" a visitor."""
     names = f"{TOTAL}|{STATISTIC}" if re.search(r"[.,]\d", " ".join(sums)) else TOTAL
     return bool(re.fullmatch(f"({names}):?", name, re.IGNORECASE)) and all(map(looks_numeric, sums))
+
+
+def _slipped(last: pd.Series, longer: np.ndarray) -> np.ndarray:
+    """Where an unquoted separator may have pushed a cell into a last column that can be empty."""
+    is_empty = last.isna().to_numpy()
+    is_doubtful = 2 * longer.sum() <= len(longer) and (is_empty & ~longer).any()
+    return longer & ~is_empty & is_doubtful
 
 
 def _refuse_other_order(cells: pd.DataFrame, names: Row, source: str) -> None:

@@ -207,6 +207,11 @@ class TruncatedBPTT(keras.Model):
         sample_weight: Any = None,
         training: bool = True,
     ) -> Any:
+        if sample_weight is not None:
+            # On torch, Keras 3.15's loss rescales the weights in place, before metrics see them.
+            sample_weight = keras.tree.map_structure(
+                lambda weights: weights if weights is None else ops.copy(weights), sample_weight
+            )
         with scoring.counting(self._compile_loss, y, *y_pred) as targets:
             loss = super().compute_loss(x, y, y_pred[0], sample_weight, training)
         self._mean_loss.update_state(ops.stop_gradient(loss), sample_weight=targets)

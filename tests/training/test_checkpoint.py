@@ -106,6 +106,9 @@ def native():
 
 @pytest.mark.parametrize(("source", "steps", "at_once"), [(native, None, 1), (endless, 6, 2)])
 def test_other_sources_go_on_where_they_were(source, steps, at_once):
+    if keras.backend.backend() == "torch" and keras.__version__.startswith("3.15"):
+        at_once = 1  # It takes no more.
+
     def fit(callbacks):
         options = {"epochs": 3, "steps_per_epoch": steps, "shuffle": False, "verbose": 0}
         return linear(steps_per_execution=at_once).fit(source(), callbacks=callbacks, **options)

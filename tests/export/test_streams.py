@@ -24,6 +24,9 @@ def model():
     layers["zoneout"] = LSTM(7, return_sequences=True, zoneout=0.2)
     outputs = {name: layer(inputs) for name, layer in layers.items()}
     assert not [name for name, layer in layers.items() if "its step uses" in layer.path().reason]
+    # Untrained, this cell is close to chaos: one rounding of its inputs can grow past 1e-4.
+    gains = layers["LayerNormLSTMCell"].cell.gate_gains
+    gains.assign(np.full(gains.shape, [[1.0], [0.3]], np.float32))
     filtered = keras.layers.Conv1D(4, 3, padding="causal", dilation_rate=2)(inputs)
     return keras.Model(inputs, outputs | {"last": GRU(7)(filtered)})
 

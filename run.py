@@ -19,10 +19,10 @@ ROOT = Path(__file__).resolve().parent
 VENV = Path(os.environ.get("SEQKIT_VENV", ROOT / ".venv")).resolve()
 PYTHON = str(VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python"))
 
-# The tests run on the releases that the benchmarks use.
-TEST_TORCH, TEST_JAX = "torch==2.13.0", "jax==0.10.2"
+# The tests run on the torch release that the benchmarks use.
+TEST_TORCH = "torch==2.13.0"
 OLDEST_KERAS = "keras==3.15.1"
-#: torch compiles nothing, so it also runs the tests that are marked `once`, in two suites.
+#: Each backend has two suites. torch compiles nothing, so it runs the tests marked `once`.
 TASKS = [
     f"tests/{name}" for name in ("clickstream", "forecast", "speech", "templates", "translation")
 ]
@@ -59,19 +59,20 @@ def test() -> int:
     # uv is much faster, but only pip follows a machine's setting for where a CPU-only torch is.
     install("--no-deps", "uv", TEST_TORCH)
     extras = "jax,torch,tensorflow,export,micro,dev"
-    install("--editable", f"{ROOT}[{extras}]", TEST_TORCH, TEST_JAX, installer=("uv", "pip"))
+    install("--editable", f"{ROOT}[{extras}]", TEST_TORCH, installer=("uv", "pip"))
     oldest = VENV / OLDEST_KERAS.replace("==", "-")
     if not oldest.exists():
         install("--no-deps", "--target", str(oldest), OLDEST_KERAS)
     each, older = ["-m", "not once"], {"PYTHONPATH": str(oldest)}
     on = {name: {"KERAS_BACKEND": name} for name in ("jax", "tensorflow", "torch")}
-    # Most of JAX's time here is compilation, and its older code generator is the quicker.
-    on["jax"]["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
+    rest = [f"--ignore={folder}" for folder in TASKS]
     suites = [
-        ("torch: the rest", on["torch"], [f"--ignore={folder}" for folder in TASKS]),
-        ("jax", on["jax"], each),
+        ("torch: the rest", on["torch"], rest),
+        ("jax: the rest", on["jax"], each + rest),
         ("torch: tasks", on["torch"], TASKS),
-        ("tensorflow", on["tensorflow"], each),
+        ("jax: tasks", on["jax"], each + TASKS),
+        ("tensorflow: the rest", on["tensorflow"], each + rest),
+        ("tensorflow: tasks", on["tensorflow"], each + TASKS),
         (f"{OLDEST_KERAS} on torch", on["torch"] | older, each + ON_OLDEST_KERAS),
         (f"{OLDEST_KERAS} on jax", on["jax"] | older, [*each, "tests/training/test_checkpoint.py"]),
     ]

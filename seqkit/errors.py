@@ -1,5 +1,7 @@
 """The errors that seqkit raises on purpose. The command line prints these without a traceback."""
 
+import re
+
 
 class SeqkitError(Exception):
     """A problem whose message tells the user what to do."""
@@ -26,3 +28,8 @@ class CheckpointWarning(UserWarning):
 
 class DataWarning(UserWarning):
     """Something in the data that was handled, and that its owner should know about."""
+
+
+def plain(message: str) -> str:
+    """Another library's message without the terminal's escapes, with which Keras sets bold."""
+    return re.sub(r"\x1b\[\d+m", "", message)

@@ -1,12 +1,12 @@
 """Finds out, before any conversion, whether a model can take one step at a time."""
 
-import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 
+from seqkit.errors import plain
 from seqkit.export.state import State, remembers
 from seqkit.layers import Recurrent
 from seqkit.layers.explicit_state import ExplicitState, why_not_causal
@@ -82,10 +82,10 @@ def compare(model: keras.Model, steps: Iterable[Any], whole: Probe) -> list[bool
             found.append(_arrays(result["outputs"]))
             carried = {"state": result["state"]}
     except Exception as error:  # A layer that needs its whole sequence may raise anything.
-        if "initial_state" in str(error).partition("Arguments received")[0]:
+        message = str(error).partition("Arguments received")[0]
+        if "initial_state" in message:
             raise Obstacle("a recurrent layer is given an initial_state") from error
-        cause = str(error).partition("Arguments received")[0].strip().rpartition("\n")[2]
-        cause = re.sub(r"\x1b\[\d+m", "", cause)
+        cause = plain(message.strip().rpartition("\n")[2])
         raise Obstacle(f"{mixes} (a single step fails with {cause:.200})") from error
     timed = []
     for wanted, response, *parts in zip(whole.outputs, whole.responses, *found, strict=True):

@@ -1,13 +1,12 @@
 """The converter's process."""
 
 import pickle
-import re
 import sys
 from pathlib import Path
 from typing import Any
 
 from seqkit import processes
-from seqkit.errors import ExportError, SeqkitError
+from seqkit.errors import ExportError, SeqkitError, plain
 
 # Keras and TensorFlow import these when they are installed, which takes a third of the start-up.
 _UNUSED = ("jax", "matplotlib", "pandas", "sklearn")
@@ -30,7 +29,7 @@ def main(packed: bytes) -> Any:
         cause: BaseException = error
         while cause.__context__ and "could not be deserialized" in str(cause):
             cause = cause.__context__
-        text = re.sub(r"\x1b\[\d+m", "", str(cause)).strip()
+        text = plain(str(cause)).strip()
         raise ExportError(
             "The model cannot be converted on the TensorFlow backend. Its layers must "
             f"use only keras.ops and have a full config. {type(cause).__name__}: {text:.1500}"

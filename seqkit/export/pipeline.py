@@ -125,9 +125,11 @@ def write(
         _refuse(quantize, objection, "max_loss")
     if quantize != "none":
         limit, option = TOLERANCES[quantize], "tolerance"
-        if gauge and gauge.metrics and tolerance is None:
+        if tolerance is not None:
+            limit = tolerance
+        elif gauge and gauge.metrics:
             limit, option = gauge.tolerance if max_loss is None else np.inf, "max_loss"
-        if not error <= (limit := limit if tolerance is None else tolerance):
+        if not error <= limit:
             problem = f"the outputs move by {error:.2g} of their spread, and may move by {limit:g}"
             _refuse(quantize, problem, option)
 
